@@ -1,0 +1,32 @@
+AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src \
+	$(GLIB_CFLAGS) $(FUSE_CFLAGS) $(CURL_CFLAGS) $(CRYPTO_CFLAGS) $(EXPAT_CFLAGS) \
+	$(JANSSON_CFLAGS) $(SQLITE_CFLAGS) $(XXHASH_CFLAGS) $(ZSTD_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
+	-Wmissing-prototypes $(WERROR_FLAGS) $(SANITIZER_FLAGS)
+AM_LDFLAGS = -Wl,--as-needed
+ARFLAGS = cr
+
+# Each layer's link line names the layers below it, and nothing above.
+BASE_LINK = libbase.a $(GLIB_LIBS)
+STORE_LINK = libstore.a $(BASE_LINK) $(CURL_LIBS) $(CRYPTO_LIBS) $(EXPAT_LIBS) $(JANSSON_LIBS)
+CACHE_LINK = libcache.a $(STORE_LINK) $(SQLITE_LIBS) $(XXHASH_LIBS)
+WORKSPACE_LINK = libworkspace.a $(CACHE_LINK) $(ZSTD_LIBS)
+FS_LINK = libfs.a $(WORKSPACE_LINK) $(FUSE_LIBS)
+
+bin_PROGRAMS =
+sbin_PROGRAMS =
+noinst_PROGRAMS =
+noinst_LIBRARIES =
+check_PROGRAMS =
+check_LIBRARIES =
+TESTS =
+EXTRA_DIST = LICENSE
+
+include src/base/local.mk
+include src/store/local.mk
+include src/cache/local.mk
+include src/workspace/local.mk
+include src/fs/local.mk
+include tools/local.mk
+include tests/local.mk
+include bench/local.mk

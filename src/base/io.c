@@ -1,0 +1,44 @@
+#include "base/io.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+int afs_pread_all(int fd, void *buffer, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t n = TEMP_FAILURE_RETRY(
+			pread(fd, (char *)buffer + done, size - done, (off_t)(offset + done)));
+
+		if (n == 0)
+			errno = ENODATA;
+		if (n <= 0)
+			return -errno;
+		done += (size_t)n;
+	}
+	return 0;
+}
+
+int afs_pwritev_all(int fd, struct iovec *parts, int count, uint64_t offset)
+{
+	while (count > 0) {
+		ssize_t n = TEMP_FAILURE_RETRY(pwritev(fd, parts, count, (off_t)offset));
+
+		if (n < 0)
+			return -errno;
+		offset += (size_t)n;
+		for (; count > 0 && (size_t)n >= parts->iov_len; parts++, count--)
+			n -= (ssize_t)parts->iov_len;
+		if (count > 0) {
+			parts->iov_base = (char *)parts->iov_base + n;
+			parts->iov_len -= (size_t)n;
+		}
+	}
+	return 0;
+}
+
+int afs_pwrite_all(int fd, struct afs_bytes bytes, uint64_t offset)
+{
+	struct iovec whole = { (void *)bytes.data, bytes.size };
+
+	return afs_pwritev_all(fd, &whole, 1, offset);
+}

@@ -1,0 +1,12 @@
+/* Whole reads and writes on files. Each returns 0 or a negative errno, and leaves that in errno too. */
+#pragma once
+
+#include <sys/uio.h>
+
+#include "base/bytes.h"
+
+/* -ENODATA: the file ends first. */
+int afs_pread_all(int fd, void *buffer, size_t size, uint64_t offset);
+int afs_pwrite_all(int fd, struct afs_bytes bytes, uint64_t offset);
+/* Uses up parts. */
+int afs_pwritev_all(int fd, struct iovec *parts, int count, uint64_t offset);

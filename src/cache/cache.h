@@ -1,0 +1,40 @@
+/* Local copies of immutable things from one store, in a directory that all of a user's processes share.
+ * Losing or damaging it costs time, never data: callers verify what they read, and every fault here
+ * (a busy or corrupt database, a full disk, a deleted directory) is a miss or a dropped write.
+ *
+ * Threads: all calls but afs_cache_free() may overlap. A NULL cache misses and drops everything. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/bytes.h"
+#include "base/cleanup.h"
+#include "base/error.h"
+
+struct afs_cache;
+
+/* Creates dir with mode 0700. Blocks and records together stay within limit_bytes, across processes;
+ * the least recently used go first. Names are private to store_identity. */
+int afs_cache_open(const char *dir, const char *store_identity, uint64_t limit_bytes, struct afs_cache **ret,
+		   struct afs_error *err);
+void afs_cache_free(struct afs_cache *cache);
+AFS_DEFINE_AUTO(afs_cache, afs_cache_free)
+
+/* Blocks: any ranges of the object with that key, kept at their own offsets in one sparse file. A range
+ * that was never written may read as zeros, and afs_cache_has_range() may err by a filesystem block. */
+bool afs_cache_read_range(struct afs_cache *cache, const char *key, uint64_t offset, void *buffer,
+			  size_t size);
+bool afs_cache_has_range(struct afs_cache *cache, const char *key, uint64_t offset, size_t size);
+void afs_cache_write_range(struct afs_cache *cache, const char *key, uint64_t offset, struct afs_bytes bytes);
+void afs_cache_drop_object(struct afs_cache *cache, const char *key);
+
+/* Records: small values in SQLite, such as tree pages. */
+struct afs_cache_record {
+	const char *name;
+	struct afs_bytes value;
+};
+
+/* NULL is a miss. Never waits for a writer, in this process or another. */
+GBytes *afs_cache_get_record(struct afs_cache *cache, const char *name);
+/* One transaction, which replaces records of the same names. */
+void afs_cache_put_records(struct afs_cache *cache, const struct afs_cache_record *records, size_t count);

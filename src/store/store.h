@@ -1,0 +1,138 @@
+/* An object store: a local directory or an S3 bucket. Keys are relative to the store's prefix.
+ *
+ * Every call blocks, is thread-safe and has a deadline. Passing faults are retried inside, so callers see:
+ *   -EAGAIN     the store is unreachable or overloaded. A write may have happened, or may yet happen.
+ *   -EACCES     the credentials were refused.
+ *   -ENXIO      the bucket does not exist. Never -ENOENT, which means that a key does not.
+ *   -ECANCELED  afs_store_abort() was called. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/bytes.h"
+#include "base/cleanup.h"
+#include "base/error.h"
+
+struct afs_object_info {
+	uint64_t size;       /* of the whole object */
+	int64_t modified_ms; /* by the store's clock */
+	char etag[128];      /* opaque, without quotes */
+	char storage_class[32];
+};
+
+struct afs_get {
+	uint64_t offset;
+	uint64_t length; /* 0: to the end */
+	const char *if_match;
+};
+
+struct afs_put {
+	bool create_only;
+	const char *if_match;
+	const char *content_type;
+	const char *storage_class;
+};
+
+struct afs_list {
+	const char *prefix;
+	const char *start_after;
+	bool directories; /* fold keys at the next '/' into one name that ends in '/' and has no info */
+	uint64_t limit;   /* 0: all */
+	/* Called in bytewise order, once a key, with the whole key. A negative result ends the listing with
+	 * that error, which visit has put in err. */
+	int (*visit)(void *arg, const char *key, const struct afs_object_info *info, struct afs_error *err);
+	void *arg;
+};
+
+/* Requests as a provider would bill them: each attempt counts. */
+struct afs_store_stats {
+	uint64_t gets, heads, puts, lists, deletes;
+	uint64_t retries;
+	uint64_t bytes_read, bytes_written;
+};
+
+struct afs_store;
+
+struct afs_store_ops {
+	/* Shorter than asked only where the object ends. ret_info may be NULL.
+	 * -ENOENT: no such key. -ERANGE: offset is at or past the end, and not 0. -ESTALE: if_match failed.
+	 */
+	int (*get)(struct afs_store *store, const char *key, const struct afs_get *get, GBytes **ret,
+		   struct afs_object_info *ret_info, struct afs_error *err);
+	int (*head)(struct afs_store *store, const char *key, struct afs_object_info *ret,
+		    struct afs_error *err);
+	/* Atomic, and durable on success. ret_info may be NULL. -EEXIST: create_only met an object.
+	 * -ESTALE: if_match failed. In both cases the object may be this call's own earlier attempt. */
+	int (*put)(struct afs_store *store, const char *key, struct afs_bytes body, const struct afs_put *put,
+		   struct afs_object_info *ret_info, struct afs_error *err);
+	/* Succeeds for keys that are already gone. */
+	int (*remove)(struct afs_store *store, const char *const *keys, size_t count, struct afs_error *err);
+	/* Succeeds only if the listing is whole. */
+	int (*list)(struct afs_store *store, const struct afs_list *list, struct afs_error *err);
+	/* The store's clock as last seen, in ms since 1970. Makes no request. */
+	int64_t (*now_ms)(struct afs_store *store);
+	void (*free)(struct afs_store *store);
+};
+
+/* The first member of each implementation. */
+struct afs_store {
+	const struct afs_store_ops *ops;
+	char *url;      /* for people: s3://BUCKET/PREFIX, or an absolute path */
+	char *identity; /* the same for every spelling of one store, and different for another endpoint */
+	bool is_local;
+	_Atomic int64_t patience_ms; /* how long a call goes on retrying without progress */
+	_Atomic bool aborted;
+	GMutex stats_lock;
+	struct afs_store_stats stats; /* stats_lock */
+};
+
+struct afs_store_config {
+	const char *url; /* s3://BUCKET[/PREFIX], or a directory */
+	/* NULL takes each from the AWS_* variables, then the AWS files. */
+	const char *endpoint, *region, *profile;
+	const char *addressing; /* "path" or "virtual" */
+};
+
+/* Makes no request and starts no thread. Patience starts at a few seconds, so a wrong setting fails fast. */
+int afs_store_open(const struct afs_store_config *config, struct afs_store **ret, struct afs_error *err);
+void afs_store_free(struct afs_store *store);
+AFS_DEFINE_AUTO(afs_store, afs_store_free)
+
+/* Makes running and later calls fail soon, so that a daemon can stop during an outage. */
+void afs_store_abort(struct afs_store *store);
+struct afs_store_stats afs_store_read_stats(struct afs_store *store);
+
+static inline int afs_store_get(struct afs_store *store, const char *key, const struct afs_get *get,
+				GBytes **ret, struct afs_object_info *ret_info, struct afs_error *err)
+{
+	return store->ops->get(store, key, get, ret, ret_info, err);
+}
+
+static inline int afs_store_head(struct afs_store *store, const char *key, struct afs_object_info *ret,
+				 struct afs_error *err)
+{
+	return store->ops->head(store, key, ret, err);
+}
+
+static inline int afs_store_put(struct afs_store *store, const char *key, struct afs_bytes body,
+				const struct afs_put *put, struct afs_object_info *ret_info,
+				struct afs_error *err)
+{
+	return store->ops->put(store, key, body, put, ret_info, err);
+}
+
+static inline int afs_store_remove(struct afs_store *store, const char *const *keys, size_t count,
+				   struct afs_error *err)
+{
+	return store->ops->remove(store, keys, count, err);
+}
+
+static inline int afs_store_list(struct afs_store *store, const struct afs_list *list, struct afs_error *err)
+{
+	return store->ops->list(store, list, err);
+}
+
+static inline int64_t afs_store_now_ms(struct afs_store *store)
+{
+	return store->ops->now_ms(store);
+}

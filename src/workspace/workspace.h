@@ -1,0 +1,65 @@
+/* One open session: its life cycle. File operations are in files.h.
+ * Threads: all calls but afs_workspace_close() and afs_workspace_free() may overlap. */
+#pragma once
+
+#include "cache/cache.h"
+#include "store/store.h"
+
+struct afs_workspace;
+
+/* What a caller says about one call, and learns from it. Zero it, then set what applies. */
+struct afs_call {
+	/* Without this, a call that needs the store or room to write changes nothing and returns
+	 * -EWOULDBLOCK, to be made again from a thread that can wait. */
+	bool may_wait;
+	/* Each inode that the call names in a result gains a hold: see afs_forget(). */
+	bool hold;
+	/* Polled about ten times a second during a wait. True ends the call with -EINTR. */
+	bool (*abandoned)(void *arg);
+	void *arg;
+	/* Set for a fault that is worth logging. Plain outcomes such as -ENOENT leave code at 0. */
+	struct afs_error err;
+};
+
+struct afs_workspace_config {
+	struct afs_store *store; /* borrowed */
+	struct afs_cache *cache; /* borrowed; may be NULL */
+	const char *state_dir;   /* journals go in its journals/ folder; unused when read-only */
+	const char *session;
+	const char *at; /* a commit number or snapshot name, which implies read_only; NULL for the newest */
+	bool read_only; /* implies must_exist */
+	bool must_exist;
+	uint32_t root_uid, root_gid; /* the owner of a new session's root */
+	int64_t deadline_ms; /* how long a sync or cold read waits without progress; 0 for the default */
+	/* Start no thread: changes are committed only by afs_workspace_sync() and afs_workspace_close(). */
+	bool single_threaded;
+};
+
+struct afs_workspace_status {
+	bool created; /* by this open */
+	uint64_t epoch, commit;
+	uint64_t inodes, bytes;
+	uint64_t unsaved_bytes;
+	int64_t unsaved_age_ms;                     /* -1 when all is saved */
+	uint64_t commits, cache_hits, cache_misses; /* since this open */
+	struct afs_error last_error;                /* why saving fails now; code is 0 while it works */
+};
+
+/* Creates the session if need be. Starts threads, so fork first. If a process on this host is still
+ * saving the session, waits for it. -ENOENT: no such session or commit. -EBUSY: another writer has it. */
+int afs_workspace_open(const struct afs_workspace_config *config, struct afs_workspace **ret,
+		       struct afs_error *err);
+
+/* Returns once every operation that finished before the call is in the store. On failure it stays queued. */
+int afs_workspace_sync(struct afs_workspace *ws, struct afs_call *call);
+
+/* Says that no more file operations will come, so that a new mount waits instead of being refused. Then
+ * saves everything, marks the session closed and frees its lease. May be called again after a failure. */
+int afs_workspace_close(struct afs_workspace *ws, struct afs_error *err);
+
+/* Without a successful close this is a crash: what is unsaved stays in the journal. */
+void afs_workspace_free(struct afs_workspace *ws);
+AFS_DEFINE_AUTO(afs_workspace, afs_workspace_free)
+
+/* Makes no request. */
+struct afs_workspace_status afs_workspace_status(struct afs_workspace *ws);
