@@ -13,6 +13,10 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 
+/* A key is at most this many bytes, and none of its segments is "." or "..". A local store also refuses empty
+ * segments (-EINVAL), and `a` beside `a/b` (-EISDIR, -ENOTDIR). */
+#define AFS_KEY_MAX 1024
+
 struct afs_object_info {
 	uint64_t size;       /* of the whole object */
 	int64_t modified_ms; /* by the store's clock */
@@ -53,6 +57,7 @@ struct afs_store_stats {
 
 struct afs_store;
 
+/* The options of get and put may not be NULL. */
 struct afs_store_ops {
 	/* Shorter than asked only where the object ends. ret_info may be NULL.
 	 * -ENOENT: no such key. -ERANGE: offset is at or past the end, and not 0. -ESTALE: if_match failed.

@@ -1,0 +1,14 @@
+/* What the implementations of a store share. Nothing outside src/store/ needs it. */
+#pragma once
+
+#include "store/store.h"
+
+/* Takes url and identity. */
+void afs_store_init(struct afs_store *store, const struct afs_store_ops *ops, char *url, char *identity);
+void afs_store_count(struct afs_store *store, struct afs_store_stats more);
+/* -ECANCELED once the store has been aborted. */
+int afs_store_check_running(const struct afs_store *store, struct afs_error *err);
+/* -EINVAL or -ENAMETOOLONG for a key that could name something outside the store, or that S3 cannot hold. */
+int afs_store_check_key(const char *key, struct afs_error *err);
+
+int afs_local_store_open(const char *path, struct afs_store **ret, struct afs_error *err);

@@ -1,0 +1,83 @@
+#include "store/backend.h"
+
+#include "base/log.h"
+
+#define INITIAL_PATIENCE_MS 3000
+
+void afs_store_init(struct afs_store *store, const struct afs_store_ops *ops, char *url, char *identity)
+{
+	store->ops = ops;
+	store->url = url;
+	store->identity = identity;
+	store->patience_ms = INITIAL_PATIENCE_MS;
+	g_mutex_init(&store->stats_lock);
+}
+
+int afs_store_open(const struct afs_store_config *config, struct afs_store **ret, struct afs_error *err)
+{
+	if (!config->url || !*config->url)
+		return afs_fail(err, EINVAL, "no store is set: give s3://BUCKET[/PREFIX] or a directory");
+
+	/* A mistyped URL must not quietly become a directory on this host. */
+	if (g_uri_peek_scheme(config->url)) {
+		g_autofree char *shown = afs_printable(config->url);
+
+		return afs_fail(err, EINVAL,
+				"store %s: give s3://BUCKET[/PREFIX] or a directory's path; "
+				"a server's address belongs in the endpoint setting",
+				shown);
+	}
+	return afs_local_store_open(config->url, ret, err);
+}
+
+void afs_store_free(struct afs_store *store)
+{
+	if (!store)
+		return;
+	g_free(store->url);
+	g_free(store->identity);
+	g_mutex_clear(&store->stats_lock);
+	store->ops->free(store);
+}
+
+void afs_store_abort(struct afs_store *store)
+{
+	store->aborted = true;
+}
+
+int afs_store_check_running(const struct afs_store *store, struct afs_error *err)
+{
+	return store->aborted ? afs_fail(err, ECANCELED, "%s: stopped on request", store->url) : 0;
+}
+
+int afs_store_check_key(const char *key, struct afs_error *err)
+{
+	if (strlen(key) > AFS_KEY_MAX)
+		return afs_fail(err, ENAMETOOLONG, "a key may be at most %d bytes long", AFS_KEY_MAX);
+
+	g_autofree char *fenced = g_strconcat("/", key, "/", NULL);
+	if (!*key || strstr(fenced, "/./") || strstr(fenced, "/../"))
+		return afs_fail(err, EINVAL, "a key may not be empty, or have . or .. as a segment");
+	return 0;
+}
+
+void afs_store_count(struct afs_store *store, struct afs_store_stats more)
+{
+	AFS_LOCKED(&store->stats_lock);
+
+	store->stats.gets += more.gets;
+	store->stats.heads += more.heads;
+	store->stats.puts += more.puts;
+	store->stats.lists += more.lists;
+	store->stats.deletes += more.deletes;
+	store->stats.retries += more.retries;
+	store->stats.bytes_read += more.bytes_read;
+	store->stats.bytes_written += more.bytes_written;
+}
+
+struct afs_store_stats afs_store_read_stats(struct afs_store *store)
+{
+	AFS_LOCKED(&store->stats_lock);
+
+	return store->stats;
+}
