@@ -14,14 +14,21 @@
 struct afs_cache;
 
 /* Creates dir with mode 0700. Blocks and records together stay within limit_bytes, across processes;
- * the least recently used go first. Names are private to store_identity. */
+ * the least recently used go first. Names are private to store_identity. A limit too small to hold
+ * anything (under 128 KiB) yields a NULL cache. -EPERM: another user could change dir.
+ * The cache has a thread and SQLite connections, so it cannot be used across fork(). */
 int afs_cache_open(const char *dir, const char *store_identity, uint64_t limit_bytes, struct afs_cache **ret,
 		   struct afs_error *err);
 void afs_cache_free(struct afs_cache *cache);
 AFS_DEFINE_AUTO(afs_cache, afs_cache_free)
 
+/* Does now what the cache's thread does each second if there is need: tells the index of recent hits,
+ * replaces a damaged database, and gives space back to a disk that is nearly full. */
+void afs_cache_tidy(struct afs_cache *cache);
+
 /* Blocks: any ranges of the object with that key, kept at their own offsets in one sparse file. A range
- * that was never written may read as zeros, and afs_cache_has_range() may err by a filesystem block. */
+ * that was never written is a miss, but both calls may err by a filesystem block, or after a crash, and
+ * then it reads as zeros. Writes, and puts of records, may wait a second for another process. */
 bool afs_cache_read_range(struct afs_cache *cache, const char *key, uint64_t offset, void *buffer,
 			  size_t size);
 bool afs_cache_has_range(struct afs_cache *cache, const char *key, uint64_t offset, size_t size);
