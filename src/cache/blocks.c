@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 
+#include "base/bytes.h"
 #include "base/cleanup.h"
 
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
+/* Smaller writes cannot use up the disk's reserve, and are cheaper to evict if allocated late. */
+#define MIN_PREALLOCATED_BYTES (256 * AFS_KIB)
 
 int afs_cache_block_open(const char *folder, const struct afs_cache_id *id, uint64_t offset, size_t size)
 {
@@ -27,7 +30,8 @@ int afs_cache_block_create(int folder_fd, const struct afs_cache_id *id, uint64_
 	if (fd < 0)
 		return -1;
 	/* The bytes are written outside the lock, and the next writer must see what is left of the disk. */
-	if (fallocate(fd, FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size) < 0 && errno != EOPNOTSUPP)
+	if (size >= MIN_PREALLOCATED_BYTES &&
+	    fallocate(fd, FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size) < 0 && errno != EOPNOTSUPP)
 		return -1;
 	return g_steal_fd(&fd);
 }

@@ -9,7 +9,7 @@
 
 /* A descriptor to read from, or -1 unless the file has data throughout the range. Needs no lock. */
 int afs_cache_block_open(const char *folder, const struct afs_cache_id *id, uint64_t offset, size_t size);
-/* A descriptor to write to, with the range's disk space already taken, or -1. */
+/* A descriptor to write to, with a large range's disk space already taken, or -1. */
 int afs_cache_block_create(int folder_fd, const struct afs_cache_id *id, uint64_t offset, size_t size);
 /* Needs no lock: an index that counts a missing file errs on the safe side. */
 void afs_cache_block_remove(const char *folder, const struct afs_cache_id *id);

@@ -48,6 +48,8 @@ static void start_upkeep(struct afs_cache *cache)
 int afs_cache_open(const char *dir, const char *store_identity, uint64_t limit_bytes, struct afs_cache **ret,
 		   struct afs_error *err)
 {
+	if (!*dir)
+		return afs_fail(err, EINVAL, "the cache directory's name is empty");
 	if (limit_bytes < AFS_CACHE_MIN_LIMIT_BYTES) {
 		*ret = NULL;
 		return 0;

@@ -28,6 +28,15 @@ static bool was_replaced(const struct afs_cache_connection *connection, int file
 	return stat_file(connection, file).st_ino != connection->inodes[file];
 }
 
+/* SQLite maps this file, so using it once it has been cut short would kill the process. */
+static bool log_index_is_intact(const struct afs_cache_connection *connection)
+{
+	struct stat st = stat_file(connection, AFS_CACHE_LOG_INDEX);
+
+	return st.st_ino == connection->inodes[AFS_CACHE_LOG_INDEX] &&
+	       (uint64_t)st.st_size >= AFS_CACHE_LOG_INDEX_BYTES;
+}
+
 static void set_reader(struct afs_cache_connection *connection, struct afs_db *reader)
 {
 	g_mutex_lock(&connection->reader_lock);
@@ -56,7 +65,7 @@ static bool is_damaged(struct afs_cache_connection *connection)
 {
 	/* Processes that hold different logs for one database would corrupt it. */
 	if (afs_db_is_damaged(connection->writer) || was_replaced(connection, AFS_CACHE_LOG) ||
-	    was_replaced(connection, AFS_CACHE_LOG_INDEX))
+	    !log_index_is_intact(connection))
 		return true;
 
 	AFS_LOCKED(&connection->reader_lock);
@@ -154,7 +163,7 @@ uint64_t afs_cache_connection_file_bytes(const struct afs_cache_connection *conn
 GBytes *afs_cache_connection_lookup(struct afs_cache_connection *connection, const struct afs_cache_id *id)
 {
 	AFS_LOCKED(&connection->reader_lock);
-	if (!connection->reader)
+	if (!connection->reader || !log_index_is_intact(connection))
 		return NULL;
 
 	GBytes *value = afs_cache_index_get_record(connection->reader, id);

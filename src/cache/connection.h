@@ -8,6 +8,9 @@
 #include "base/error.h"
 #include "cache/database.h"
 
+/* The least that SQLite maps of the log's index. */
+#define AFS_CACHE_LOG_INDEX_BYTES (32 * AFS_KIB)
+
 enum {
 	AFS_CACHE_DATABASE,
 	AFS_CACHE_LOG,
@@ -20,7 +23,7 @@ struct afs_cache_connection {
 	const char *folder;
 	struct afs_db *writer; /* NULL while closed */
 	DIR *unaudited;        /* the files not yet compared with the index since opening, or NULL */
-	ino_t inodes[AFS_CACHE_FILE_COUNT];
+	ino_t inodes[AFS_CACHE_FILE_COUNT]; /* change only while reader is NULL */
 	GMutex reader_lock;
 	struct afs_db *reader; /* reader_lock */
 };

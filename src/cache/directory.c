@@ -91,5 +91,6 @@ int64_t afs_cache_folder_spare_bytes(const char *path)
 				       RESERVE_MAX_BYTES, 1);
 	int64_t by_inodes = spare_bytes(disk.f_favail, disk.f_files, RESERVE_MAX_INODES, SMALLEST_FILE_BYTES);
 
-	return MIN(by_space, by_inodes);
+	/* A write of any size takes at most one inode, so they matter only once they are short. */
+	return by_inodes < 0 ? MIN(by_space, by_inodes) : by_space;
 }

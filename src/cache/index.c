@@ -105,20 +105,27 @@ uint64_t afs_cache_index_total_bytes(struct afs_db *db)
 	return 0;
 }
 
-void afs_cache_index_evict(struct afs_db *db, const char *folder, uint64_t target_bytes)
+bool afs_cache_index_evict(struct afs_db *db, const char *folder, uint64_t target_bytes, size_t max_entries)
 {
-	while (afs_cache_index_total_bytes(db) > target_bytes) {
+	for (size_t i = 0; i < max_entries; i++) {
+		if (afs_cache_index_total_bytes(db) <= target_bytes)
+			return true;
+
 		g_autoptr(GBytes) oldest =
 			afs_db_fetch(db, "SELECT id FROM entries ORDER BY used LIMIT 1", NULL);
 		struct afs_cache_id id;
 
-		if (!oldest)
-			return;
+		if (!oldest) {
+			if (afs_db_run(db, "SELECT bytes FROM total", NULL) != 0)
+				afs_db_set_damaged(db);
+			return true;
+		}
 		if (afs_cache_id_parse(g_bytes_get_data(oldest, NULL), &id) && afs_cache_index_has(db, &id))
 			afs_cache_index_remove(db, folder, &id);
 		else
 			afs_db_set_damaged(db);
 	}
+	return false;
 }
 
 int64_t afs_cache_index_last_use(struct afs_db *db)

@@ -16,8 +16,9 @@ bool afs_cache_index_audit(struct afs_db *db, DIR *listing, size_t max_files);
 uint64_t afs_cache_index_database_bytes(struct afs_db *db);
 /* The database and the block files together. */
 uint64_t afs_cache_index_total_bytes(struct afs_db *db);
-/* Removes the least recently used until the total is within target_bytes or nothing is left. */
-void afs_cache_index_evict(struct afs_db *db, const char *folder, uint64_t target_bytes);
+/* Removes the least recently used until the total is within target_bytes or nothing is left. False if it
+ * stopped short at max_entries. */
+bool afs_cache_index_evict(struct afs_db *db, const char *folder, uint64_t target_bytes, size_t max_entries);
 
 /* Uses are ordered by a counter, which no change of the time of day can upset. This is its highest value. */
 int64_t afs_cache_index_last_use(struct afs_db *db);

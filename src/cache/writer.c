@@ -1,5 +1,7 @@
 #include "cache/writer.h"
 
+#include <inttypes.h>
+
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "cache/directory.h"
@@ -8,8 +10,9 @@
 #define LOCK_WAIT_US G_TIME_SPAN_SECOND
 #define LOG_INTERVAL_US (10 * G_TIME_SPAN_MINUTE)
 #define MAX_SLACK_BYTES (2 * AFS_MIB)
-#define LOG_INDEX_BYTES (32 * AFS_KIB)
 #define AUDIT_FILES_PER_CHANGE 1000
+#define EVICTIONS_PER_COMMIT 256
+#define MAX_BUSY_STREAK 20
 
 /* The part of the limit set aside for the write-ahead log, and for freed pages until a checkpoint. */
 static uint64_t slack_bytes(const struct afs_cache_writer *writer)
@@ -29,7 +32,7 @@ static void trim_files(struct afs_cache_writer *writer)
 /* The total that both the limit and the disk allow. */
 static uint64_t ceiling_bytes(struct afs_cache_writer *writer)
 {
-	uint64_t by_limit = writer->limit_bytes - slack_bytes(writer) - LOG_INDEX_BYTES;
+	uint64_t by_limit = writer->limit_bytes - slack_bytes(writer) - AFS_CACHE_LOG_INDEX_BYTES;
 	int64_t by_disk = (int64_t)afs_cache_index_total_bytes(writer->connection.writer) +
 			  afs_cache_folder_spare_bytes(writer->connection.folder);
 
@@ -44,10 +47,33 @@ static void audit(struct afs_cache_connection *connection)
 		g_clear_pointer(&connection->unaudited, closedir);
 }
 
-static void transact(struct afs_cache_writer *writer, int folder_fd, const struct afs_cache_change *change)
+/* In steps, since the pages that fill the gaps pass through the log, and the disk may be short. */
+static void evict(struct afs_cache_writer *writer, uint64_t target_bytes)
 {
 	struct afs_db *db = writer->connection.writer;
-	const char *folder = writer->connection.folder;
+
+	while (!afs_cache_index_evict(db, writer->connection.folder, target_bytes, EVICTIONS_PER_COMMIT)) {
+		afs_db_run(db, "COMMIT", NULL);
+		trim_files(writer);
+		afs_db_run(db, "BEGIN IMMEDIATE", NULL);
+	}
+}
+
+static bool make_room(struct afs_cache_writer *writer, uint64_t ceiling, uint64_t cost_bytes)
+{
+	if (cost_bytes == 0)
+		return true;
+	if (cost_bytes > ceiling)
+		return false;
+	evict(writer, ceiling - cost_bytes);
+	/* Evicting frees less than the index counted if, say, someone has deleted the files. */
+	return afs_cache_folder_spare_bytes(writer->connection.folder) >= -(int64_t)slack_bytes(writer);
+}
+
+/* False if there was no room for the change. */
+static bool transact(struct afs_cache_writer *writer, int folder_fd, const struct afs_cache_change *change)
+{
+	struct afs_db *db = writer->connection.writer;
 
 	/* If a stuck reader pins the log, this fails and so the log stops growing. */
 	trim_files(writer);
@@ -57,17 +83,16 @@ static void transact(struct afs_cache_writer *writer, int folder_fd, const struc
 		audit(&writer->connection);
 
 	uint64_t ceiling = ceiling_bytes(writer);
-	bool fits = change->cost_bytes <= ceiling;
+	bool fits = make_room(writer, ceiling, change->cost_bytes);
 
-	if (fits && change->apply) {
-		afs_cache_index_evict(db, folder, ceiling - change->cost_bytes);
+	if (fits && change->apply)
 		change->apply(db, change->context);
-	}
-	afs_cache_index_evict(db, folder, ceiling);
+	evict(writer, ceiling);
 	afs_db_run(db, "COMMIT", NULL);
 	if (fits && change->committed && !afs_db_failure(db))
 		change->committed(db, folder_fd, change->context);
 	trim_files(writer);
+	return fits;
 }
 
 /* -EUCLEAN: the database is damaged, and the next attempt replaces it. */
@@ -80,12 +105,21 @@ static int attempt(struct afs_cache_writer *writer, int folder_fd, const struct 
 		return result;
 
 	struct afs_db *db = writer->connection.writer;
+	const char *folder = writer->connection.folder;
 
-	transact(writer, folder_fd, change);
+	if (!transact(writer, folder_fd, change))
+		result = afs_fail(err, ENOSPC,
+				  "the size limit or the disk of %s leaves no room for %" PRIu64 " bytes",
+				  folder, change->cost_bytes);
 	if (afs_db_failure(db))
-		result = afs_fail(err, afs_db_is_damaged(db) ? EUCLEAN : EAGAIN, "database in %s: %s",
-				  writer->connection.folder, afs_db_failure(db));
+		result = afs_fail(err, afs_db_is_damaged(db) ? EUCLEAN : EAGAIN, "database in %s: %s", folder,
+				  afs_db_failure(db));
 	afs_db_recover(db);
+
+	/* Whoever keeps the database busy for this long is stuck, and is left behind with the old one. */
+	writer->busy_streak = result == -EAGAIN ? writer->busy_streak + 1 : 0;
+	if (writer->busy_streak >= MAX_BUSY_STREAK)
+		afs_db_set_damaged(db);
 	return result;
 }
 
@@ -117,7 +151,7 @@ void afs_cache_writer_commit(struct afs_cache_writer *writer, const struct afs_c
 	int64_t now_us = g_get_monotonic_time();
 
 	if (commit(writer, change, now_us + LOCK_WAIT_US, &err) < 0 && now_us >= writer->quiet_until_us) {
-		afs_log("cache: storing nothing for now: %s", err.msg);
+		afs_log("cache: writes may be dropped: %s", err.msg);
 		writer->quiet_until_us = now_us + LOG_INTERVAL_US;
 	}
 }

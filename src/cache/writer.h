@@ -15,6 +15,7 @@ struct afs_cache_writer {
 	GMutex lock;
 	struct afs_cache_connection connection; /* lock, but for lookups */
 	bool stalled;                           /* lock; the last wait for the folder's lock was in vain */
+	unsigned busy_streak;                   /* lock; attempts in a row that found the database busy */
 	int64_t quiet_until_us;                 /* lock; when a failure may be logged again */
 };
 
