@@ -11,4 +11,7 @@ int afs_store_check_running(const struct afs_store *store, struct afs_error *err
 /* -EINVAL or -ENAMETOOLONG for a key that could name something outside the store, or that S3 cannot hold. */
 int afs_store_check_key(const char *key, struct afs_error *err);
 
+#define AFS_S3_SCHEME "s3://"
+
+int afs_s3_store_open(const struct afs_store_config *config, struct afs_store **ret, struct afs_error *err);
 int afs_local_store_open(const char *path, struct afs_store **ret, struct afs_error *err);

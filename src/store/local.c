@@ -30,9 +30,17 @@ static int admit(const struct afs_store *store, const char *key, struct afs_erro
 	return 0;
 }
 
+/* Never 0, in a way that the analyser can see. */
+static int negated(int code)
+{
+	int result = -code;
+
+	return result < 0 ? result : -EIO;
+}
+
 static int lookup_error(int code)
 {
-	return afs_local_is_absent(code) ? -ENOENT : -code;
+	return afs_local_is_absent(code) ? -ENOENT : negated(code);
 }
 
 static int stat_object(int folder_fd, const char *name, int flags, struct afs_object_info *ret)
@@ -131,7 +139,7 @@ static int lock_folder(const struct afs_store *store, int folder_fd)
 
 	while (flock(folder_fd, LOCK_EX | LOCK_NB) < 0) {
 		if (errno != EWOULDBLOCK || store->aborted)
-			return -errno;
+			return negated(errno);
 		if (afs_system.monotonic_ms() - start_ms > store->patience_ms)
 			return -EAGAIN;
 		afs_system.sleep_ms(1);
@@ -158,18 +166,21 @@ static int draft_write(const struct afs_local_store *local, struct afs_bytes bod
 {
 	draft->folder_fd = afs_local_open_parent(local, AFS_LOCAL_SCRATCH, true);
 	if (draft->folder_fd < 0)
-		return -errno;
-	draft->name = g_uuid_string_random();
+		return negated(errno);
+
+	uint64_t nonce; /* not from GLib's generator, which a forked child would repeat */
+	afs_system.random(&nonce, sizeof(nonce));
+	draft->name = g_strdup_printf("%016" G_GINT64_MODIFIER "x", nonce);
 
 	AFS_AUTO_FD int fd =
 		openat(draft->folder_fd, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0 || afs_pwrite_all(fd, body, 0) < 0)
-		return -errno;
+		return negated(errno);
 
 	/* Inode numbers are reused and the kernel's own stamps are coarse, so ETags would repeat. */
 	struct timespec now = afs_system.wall_time();
 	if (futimens(fd, (struct timespec[]){ now, now }) < 0 || fsync(fd) < 0)
-		return -errno;
+		return negated(errno);
 	return stat_open_object(fd, &draft->info);
 }
 
@@ -184,7 +195,7 @@ static int replace_locked(const struct draft *draft, int folder_fd, const char *
 		if (rc < 0 || !g_str_equal(old.etag, if_match))
 			return -ESTALE;
 	}
-	return renameat(draft->folder_fd, draft->name, folder_fd, name) < 0 ? -errno : 0;
+	return renameat(draft->folder_fd, draft->name, folder_fd, name) < 0 ? negated(errno) : 0;
 }
 
 static int place(const struct afs_store *store, const struct draft *draft, int folder_fd, const char *name,
@@ -196,7 +207,7 @@ static int place(const struct afs_store *store, const struct draft *draft, int f
 		if (linkat(draft->folder_fd, draft->name, folder_fd, name, 0) == 0)
 			return 0;
 		if (errno != EEXIST)
-			return -errno;
+			return negated(errno);
 
 		/* EEXIST promises an object to read back. */
 		bool is_object = stat_object(folder_fd, name, 0, &old) == 0;
@@ -216,13 +227,13 @@ static int publish(const struct afs_local_store *local, const struct draft *draf
 {
 	AFS_AUTO_FD int folder_fd = afs_local_open_parent(local, key, !put->if_match);
 	if (folder_fd < 0)
-		return put->if_match && afs_local_is_absent(errno) ? -ESTALE : -errno;
+		return put->if_match && afs_local_is_absent(errno) ? -ESTALE : negated(errno);
 
 	const char *name = last_segment(key);
 	int rc = place(&local->store, draft, folder_fd, name, put);
 	if (rc == -EISDIR && unlinkat(folder_fd, name, AT_REMOVEDIR) == 0)
 		rc = place(&local->store, draft, folder_fd, name, put);
-	return rc == 0 && fsync(folder_fd) < 0 ? -errno : rc;
+	return rc == 0 && fsync(folder_fd) < 0 ? negated(errno) : rc;
 }
 
 static int local_put(struct afs_store *store, const char *key, struct afs_bytes body,
@@ -272,7 +283,7 @@ static int unlink_object(const struct afs_store *store, int folder_fd, const cha
 	if (rc == 0)
 		rc = stat_object(folder_fd, name, 0, &info);
 	if (rc == 0 && unlinkat(folder_fd, name, 0) < 0)
-		rc = -errno;
+		rc = negated(errno);
 	flock(folder_fd, LOCK_UN);
 	return rc == -ENOENT ? 0 : rc;
 }

@@ -1,7 +1,5 @@
 #include "store/backend.h"
 
-#include "base/log.h"
-
 #define INITIAL_PATIENCE_MS 3000
 
 void afs_store_init(struct afs_store *store, const struct afs_store_ops *ops, char *url, char *identity)
@@ -18,15 +16,15 @@ int afs_store_open(const struct afs_store_config *config, struct afs_store **ret
 	if (!config->url || !*config->url)
 		return afs_fail(err, EINVAL, "no store is set: give s3://BUCKET[/PREFIX] or a directory");
 
-	/* A mistyped URL must not quietly become a directory on this host. */
-	if (g_uri_peek_scheme(config->url)) {
-		g_autofree char *shown = afs_printable(config->url);
+	if (g_ascii_strncasecmp(config->url, AFS_S3_SCHEME, strlen(AFS_S3_SCHEME)) == 0)
+		return afs_s3_store_open(config, ret, err);
 
+	/* A mistyped URL must not quietly become a directory on this host. It is not quoted, since people put
+	 * keys in URLs. */
+	if (g_uri_peek_scheme(config->url) || strstr(config->url, "://"))
 		return afs_fail(err, EINVAL,
-				"store %s: give s3://BUCKET[/PREFIX] or a directory's path; "
-				"a server's address belongs in the endpoint setting",
-				shown);
-	}
+				"the store must be s3://BUCKET[/PREFIX] or a directory's path; "
+				"a server's address belongs in the endpoint setting");
 	return afs_local_store_open(config->url, ret, err);
 }
 

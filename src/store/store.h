@@ -4,7 +4,10 @@
  *   -EAGAIN     the store is unreachable or overloaded. A write may have happened, or may yet happen.
  *   -EACCES     the credentials were refused.
  *   -ENXIO      the bucket does not exist. Never -ENOENT, which means that a key does not.
- *   -ECANCELED  afs_store_abort() was called. */
+ *   -EPROTO     the server cannot be trusted or understood: a bad certificate, the wrong region, not S3.
+ *   -ECANCELED  afs_store_abort() was called.
+ * Any of them may follow an earlier attempt whose reply was lost, so none proves that a write did not happen.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -32,18 +35,18 @@ struct afs_get {
 
 struct afs_put {
 	bool create_only;
-	const char *if_match;
+	const char *if_match; /* MinIO before September 2025 lets this pass when the key is missing */
 	const char *content_type;
 	const char *storage_class;
 };
 
 struct afs_list {
 	const char *prefix;
-	const char *start_after;
+	const char *start_after; /* only names that sort after it, folded ones too */
 	bool directories; /* fold keys at the next '/' into one name that ends in '/' and has no info */
 	uint64_t limit;   /* 0: all */
 	/* Called in bytewise order, once a key, with the whole key. A negative result ends the listing with
-	 * that error, which visit has put in err. */
+	 * that error, which visit has put in err. It may call the store. */
 	int (*visit)(void *arg, const char *key, const struct afs_object_info *info, struct afs_error *err);
 	void *arg;
 };

@@ -1,0 +1,206 @@
+#include "store/retry.h"
+
+#include "base/system.h"
+#include "store/backend.h"
+
+#define FIRST_BACKOFF_MS 20
+/* Short enough that work goes on soon after an outage ends. */
+#define MAX_BACKOFF_MS 2000
+#define ABORT_POLL_MS 50
+
+struct retry_store {
+	struct afs_store store;
+	struct afs_attempt_store *inner;
+};
+
+struct retry {
+	struct afs_store *store;
+	int64_t since_ms;
+	int failures;
+};
+
+static struct afs_store *inner_of(struct afs_store *store)
+{
+	return &((struct retry_store *)store)->inner->store;
+}
+
+static struct retry retry_start(struct afs_store *store)
+{
+	return (struct retry){ .store = store, .since_ms = afs_system.monotonic_ms() };
+}
+
+static int64_t backoff_ms(int failures)
+{
+	int64_t ceiling_ms = MIN((int64_t)FIRST_BACKOFF_MS << MIN(failures, 16), MAX_BACKOFF_MS);
+	uint32_t jitter;
+
+	afs_system.random(&jitter, sizeof(jitter));
+	return ceiling_ms / 2 + jitter % (ceiling_ms / 2);
+}
+
+/* Waits and returns true if the attempt that ended with rc should be repeated. Otherwise a failure is in err.
+ */
+static bool retry_again(struct retry *retry, int rc, struct afs_error *err)
+{
+	struct afs_store *store = retry->store;
+
+	if (rc != -EAGAIN)
+		return false;
+
+	/* A first attempt may outlast the patience with a long transfer, so it always gets a second. */
+	int64_t patience_ms = store->patience_ms;
+	int64_t left_ms = patience_ms - (afs_system.monotonic_ms() - retry->since_ms);
+	if (left_ms <= 0 && (retry->failures > 0 || patience_ms == 0))
+		return false;
+
+	int64_t wait_ms = backoff_ms(retry->failures++);
+	for (wait_ms = MIN(wait_ms, left_ms); wait_ms > 0 && !store->aborted; wait_ms -= ABORT_POLL_MS)
+		afs_system.sleep_ms(MIN(wait_ms, ABORT_POLL_MS));
+	if (afs_store_check_running(store, err) < 0)
+		return false;
+	afs_store_count(store, (struct afs_store_stats){ .retries = 1 });
+	return true;
+}
+
+/* The body of a function that evaluates attempt until it has a final result. */
+#define RETURN_RETRIED(store, attempt, err)                                                                  \
+	struct retry retry = retry_start(store);                                                             \
+	int rc = afs_store_check_running(store, err);                                                        \
+	if (rc == 0)                                                                                         \
+		do                                                                                           \
+			rc = (attempt);                                                                      \
+		while (retry_again(&retry, rc, err));                                                        \
+	return rc < 0 ? afs_error_result(err) : 0
+
+static int retry_get(struct afs_store *store, const char *key, const struct afs_get *get, GBytes **ret,
+		     struct afs_object_info *ret_info, struct afs_error *err)
+{
+	RETURN_RETRIED(store, afs_store_get(inner_of(store), key, get, ret, ret_info, err), err);
+}
+
+static int retry_head(struct afs_store *store, const char *key, struct afs_object_info *ret,
+		      struct afs_error *err)
+{
+	RETURN_RETRIED(store, afs_store_head(inner_of(store), key, ret, err), err);
+}
+
+static int retry_put(struct afs_store *store, const char *key, struct afs_bytes body,
+		     const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err)
+{
+	RETURN_RETRIED(store, afs_store_put(inner_of(store), key, body, put, ret_info, err), err);
+}
+
+struct removal {
+	const char *const *keys;
+	size_t count;
+};
+
+static int remove_rest(struct retry *retry, struct removal *rest, struct afs_error *err)
+{
+	struct afs_attempt_store *inner = ((struct retry_store *)retry->store)->inner;
+
+	while (rest->count > 0) {
+		size_t batch = inner->remove_batch;
+
+		batch = MIN(batch, rest->count);
+		if (afs_store_remove(&inner->store, rest->keys, batch, err) < 0)
+			return afs_error_result(err);
+		rest->keys += batch;
+		rest->count -= batch;
+		*retry = retry_start(retry->store);
+	}
+	return 0;
+}
+
+static int retry_remove(struct afs_store *store, const char *const *keys, size_t count, struct afs_error *err)
+{
+	struct removal rest = { keys, count };
+
+	RETURN_RETRIED(store, remove_rest(&retry, &rest, err), err);
+}
+
+struct listing {
+	const struct afs_list *list;
+	struct retry *retry;
+	GString *last_key;
+	uint64_t visited;
+	bool visit_failed;
+};
+
+static int visit_and_remember(void *arg, const char *key, const struct afs_object_info *info,
+			      struct afs_error *err)
+{
+	struct listing *listing = arg;
+	int rc = listing->list->visit(listing->list->arg, key, info, err);
+
+	g_string_assign(listing->last_key, key);
+	listing->visited++;
+	listing->visit_failed = rc < 0;
+	*listing->retry = retry_start(listing->retry->store);
+	return rc;
+}
+
+static int list_rest(struct listing *listing, struct afs_error *err)
+{
+	g_autofree char *start_after = g_strdup(listing->last_key->str);
+	struct afs_list rest = *listing->list;
+
+	if (rest.limit && listing->visited == rest.limit)
+		return 0;
+	rest.limit -= rest.limit ? listing->visited : 0;
+	rest.start_after = start_after;
+	rest.visit = visit_and_remember;
+	rest.arg = listing;
+	return afs_store_list(inner_of(listing->retry->store), &rest, err);
+}
+
+static int retry_list(struct afs_store *store, const struct afs_list *list, struct afs_error *err)
+{
+	g_autoptr(GString) last_key = g_string_new(list->start_after);
+	struct retry retry = retry_start(store);
+	struct listing listing = { .list = list, .retry = &retry, .last_key = last_key };
+
+	if (afs_store_check_running(store, err) < 0)
+		return afs_error_result(err);
+	for (;;) {
+		int rc = list_rest(&listing, err);
+
+		/* The visitor's own -EAGAIN is final: going on would skip its key. */
+		if (rc == 0 || listing.visit_failed)
+			return rc;
+		if (!retry_again(&retry, rc, err))
+			return afs_error_result(err);
+	}
+}
+
+static int64_t retry_now_ms(struct afs_store *store)
+{
+	return afs_store_now_ms(inner_of(store));
+}
+
+static void retry_free(struct afs_store *store)
+{
+	afs_store_free(inner_of(store));
+	g_free(store);
+}
+
+static const struct afs_store_ops retry_ops = {
+	.get = retry_get,
+	.head = retry_head,
+	.put = retry_put,
+	.remove = retry_remove,
+	.list = retry_list,
+	.now_ms = retry_now_ms,
+	.free = retry_free,
+};
+
+struct afs_store *afs_retry_store_wrap(struct afs_attempt_store *inner)
+{
+	struct retry_store *retrying = g_new0(struct retry_store, 1);
+
+	afs_store_init(&retrying->store, &retry_ops, g_strdup(inner->store.url),
+		       g_strdup(inner->store.identity));
+	retrying->inner = inner;
+	inner->front = &retrying->store;
+	return &retrying->store;
+}

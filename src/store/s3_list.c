@@ -1,0 +1,129 @@
+#include "store/s3.h"
+
+#define PAGE_KEYS 1000
+/* A bucket full of delete markers has pages without keys; a broken server has them for ever. */
+#define MAX_EMPTY_PAGES 1000
+
+struct listing {
+	struct afs_s3_store *s3;
+	const struct afs_list *list;
+	const char *prefix; /* this and last_key include the store's prefix */
+	GString *last_key;  /* the last visited, or else where to start */
+	uint64_t visited;
+	uint64_t limit;
+};
+
+static int fetch_page(const struct listing *listing, const char *token, struct afs_s3_page **ret,
+		      struct afs_error *err)
+{
+	const struct afs_list *list = listing->list;
+	g_autoptr(GArray) query = afs_fields_new();
+	g_autofree char *max_keys =
+		g_strdup_printf("%d", (int)MIN(listing->limit - listing->visited, PAGE_KEYS));
+	bool starts_late = !token && strcmp(listing->last_key->str, listing->prefix) >= 0 &&
+			   list->start_after && *list->start_after;
+	AFS_AUTO_REPLY reply = { 0 };
+
+	afs_fields_add(query, "list-type", "2");
+	afs_fields_add(query, "encoding-type", "url");
+	afs_fields_add(query, "max-keys", max_keys);
+	afs_fields_add(query, "prefix", listing->prefix);
+	afs_fields_add(query, "delimiter", list->directories ? "/" : NULL);
+	afs_fields_add(query, "start-after", starts_late ? listing->last_key->str : NULL);
+	afs_fields_add(query, "continuation-token", token);
+
+	const struct afs_s3_request request = { .method = "GET", .query = query, .bill.lists = 1 };
+	if (afs_s3_send(listing->s3, &request, &reply, err) == 0)
+		return afs_s3_parse_page(afs_bytes_of(reply.body), ret, err);
+	if (err->code == ENOENT)
+		return afs_fail(
+			err, ENXIO,
+			"the server took the bucket for an object; check the endpoint and the addressing");
+	return afs_error_result(err);
+}
+
+/* The contract is checked before any key of the page is handed on. */
+static int check_page(const struct listing *listing, const struct afs_s3_page *page, const char *token,
+		      struct afs_error *err)
+{
+	if (token && g_strcmp0(token, page->next_token) == 0)
+		return afs_fail(err, EPROTO, "the server repeats a page of the listing");
+	for (guint i = 0; i < page->entries->len; i++) {
+		const char *key = g_array_index(page->entries, struct afs_s3_entry, i).key;
+
+		if (!g_str_has_prefix(key, listing->prefix))
+			return afs_fail(err, EPROTO, "the server lists keys that were not asked for");
+		if (listing->visited && strcmp(key, listing->last_key->str) < 0)
+			return afs_fail(err, EPROTO,
+					"the server does not list keys in order, so it cannot be a store");
+	}
+	return 0;
+}
+
+static int visit_page(struct listing *listing, const struct afs_s3_page *page, struct afs_error *err)
+{
+	size_t store_prefix_length = strlen(listing->s3->address->prefix);
+
+	for (guint i = 0; i < page->entries->len && listing->visited < listing->limit; i++) {
+		struct afs_s3_entry *entry = &g_array_index(page->entries, struct afs_s3_entry, i);
+
+		/* Some servers repeat the folded name that a page starts in. */
+		if (strcmp(entry->key, listing->last_key->str) <= 0)
+			continue;
+		g_string_assign(listing->last_key, entry->key);
+		listing->visited++;
+		if (!*entry->info.storage_class)
+			g_strlcpy(entry->info.storage_class, "STANDARD", sizeof(entry->info.storage_class));
+
+		int rc = listing->list->visit(listing->list->arg, entry->key + store_prefix_length,
+					      entry->is_folded ? NULL : &entry->info, err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+static int list_pages(struct listing *listing, struct afs_error *err)
+{
+	const char *shown = listing->list->prefix ?: "";
+	g_autofree char *token = NULL;
+
+	for (int empty_pages = 0; empty_pages < MAX_EMPTY_PAGES;) {
+		AFS_AUTO(afs_s3_page) *page = NULL;
+		uint64_t before = listing->visited;
+
+		if (fetch_page(listing, token, &page, err) < 0 || check_page(listing, page, token, err) < 0)
+			return afs_s3_wrap(listing->s3, "list", shown, err);
+
+		int rc = visit_page(listing, page, err);
+		if (rc < 0 || !page->next_token || listing->visited == listing->limit)
+			return rc;
+		g_free(token);
+		token = g_steal_pointer(&page->next_token);
+		empty_pages = listing->visited == before ? empty_pages + 1 : 0;
+	}
+	afs_error_set(err, EPROTO, 0,
+		      "%d pages in a row had no keys; if the bucket is versioned, expire its delete markers",
+		      MAX_EMPTY_PAGES);
+	return afs_s3_wrap(listing->s3, "list", shown, err);
+}
+
+int afs_s3_list(struct afs_store *store, const struct afs_list *list, struct afs_error *err)
+{
+	struct afs_s3_store *s3 = (struct afs_s3_store *)store;
+	g_autofree char *prefix = g_strconcat(s3->address->prefix, list->prefix, NULL);
+	g_autoptr(GString) last_key =
+		g_string_append(g_string_new(s3->address->prefix), list->start_after ?: "");
+	struct listing listing = {
+		.s3 = s3,
+		.list = list,
+		.prefix = prefix,
+		.last_key = last_key,
+		.limit = list->limit ?: UINT64_MAX,
+	};
+
+	/* No key can match, and MinIO would refuse the request. */
+	if (strcmp(last_key->str, prefix) > 0 && !g_str_has_prefix(last_key->str, prefix))
+		return 0;
+	return list_pages(&listing, err);
+}
