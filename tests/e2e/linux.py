@@ -1,0 +1,149 @@
+"""The Linux calls that the tests need and Python's os module lacks."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import re
+import stat
+import struct
+import subprocess
+from pathlib import Path
+
+ROOT = 0
+USER = 1000  # Like STRANGER, needs no passwd entry.
+STRANGER = 4321
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+
+RENAME_NOREPLACE = 1
+RENAME_EXCHANGE = 2
+
+KEEP_SIZE = 0x01
+PUNCH_HOLE = 0x02 | KEEP_SIZE
+ZERO_RANGE = 0x10
+
+_AT_FDCWD = -100
+_CLONE_NEWNS = 0x20000
+_PR_SET_CHILD_SUBREAPER = 36
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _check(result):
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def rename(old, new, flags):
+    _check(_libc.renameat2(_AT_FDCWD, os.fsencode(old), _AT_FDCWD, os.fsencode(new), flags))
+
+
+def fallocate(fd, mode, offset, length):
+    _check(_libc.fallocate64(fd, mode, ctypes.c_int64(offset), ctypes.c_int64(length)))
+
+
+def copy_range(source, source_offset, target, target_offset, length):
+    """copy_file_range, repeated until it has copied everything or meets the end of the source."""
+    done = 0
+    while done < length:
+        count = os.copy_file_range(source, target, length - done, source_offset + done, target_offset + done)
+        if count == 0:
+            break
+        done += count
+    return done
+
+
+def read_entries(fd):
+    """The next few (name, inode, type, cookie) of an open directory; none at its end."""
+    buffer = ctypes.create_string_buffer(KIB)
+    size = _libc.getdents64(fd, buffer, ctypes.c_size_t(len(buffer)))
+    _check(size)
+    data, entries = buffer.raw[:size], []
+    while data:
+        inode, cookie, length, kind = struct.unpack_from("QqHB", data)
+        entries.append((os.fsdecode(data[19:length].split(b"\0")[0]), inode, kind, cookie))
+        data = data[length:]
+    return entries
+
+
+def outcome(call, *args, **kwargs):
+    """What a call returns, or the name of its errno."""
+    try:
+        return call(*args, **kwargs)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+
+
+@contextlib.contextmanager
+def opened(path, flags=os.O_RDWR | os.O_CREAT, mode=0o644):
+    fd = os.open(path, flags, mode)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+@contextlib.contextmanager
+def become(user):
+    """Makes this process, and those it starts, that user with the group of the same number."""
+    groups = os.getgroups()
+    os.setgroups([])
+    os.setresgid(user, user, ROOT)
+    os.setresuid(user, user, ROOT)
+    try:
+        yield
+    finally:
+        os.setresuid(ROOT, ROOT, ROOT)
+        os.setresgid(ROOT, ROOT, ROOT)
+        os.setgroups(groups)
+
+
+def adopt_orphans():
+    """Makes daemons our children once they detach, so that we learn how they exit."""
+    _check(_libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1)))
+
+
+def children():
+    listing = subprocess.run(
+        ["pgrep", "--parent", str(os.getpid())], stdout=subprocess.PIPE, text=True, check=False
+    )
+    return {int(pid) for pid in listing.stdout.split()}
+
+
+def mounts():
+    """The type and the set of options of each mount, by its directory."""
+    table = {}
+    for line in Path("/proc/thread-self/mounts").read_bytes().splitlines():
+        _, directory, kind, options, *_ = line.split(b" ")
+        directory = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), directory)
+        table[Path(os.fsdecode(directory))] = (kind.decode(), set(os.fsdecode(options).split(",")))
+    return table
+
+
+@contextlib.contextmanager
+def own_fuse_device(directory):
+    """Enters a private mount namespace whose /dev/fuse anyone may open. The host's node is not touched."""
+    with contextlib.chdir("/"), opened("/proc/thread-self/ns/mnt", os.O_RDONLY) as outside:
+        _check(_libc.unshare(_CLONE_NEWNS))
+        try:
+            subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+            # Our copy of another test's mount would keep its daemon from seeing the unmount.
+            for point, (kind, _) in mounts().items():
+                if kind.startswith("fuse.") and not Path(__file__).is_relative_to(point):
+                    detach(point)
+            subprocess.run(["mount", "-t", "tmpfs", "tmpfs", directory], check=True)
+            node = directory / "fuse"
+            os.mknod(node, stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
+            node.chmod(0o666)
+            subprocess.run(["mount", "--bind", node, "/dev/fuse"], check=True)
+            yield
+        finally:
+            _check(_libc.setns(outside, _CLONE_NEWNS))
+
+
+def detach(point):
+    """Unmounts lazily, which works even when the daemon is dead. It may be gone already."""
+    subprocess.run(["umount", "--lazy", "--no-canonicalize", "--quiet", point], check=False)
