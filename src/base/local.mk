@@ -5,4 +5,12 @@ libbase_a_SOURCES = \
 	src/base/error.c src/base/error.h \
 	src/base/io.c src/base/io.h \
 	src/base/log.c src/base/log.h \
-	src/base/system.c src/base/system.h
+	src/base/settings.c src/base/settings.h src/base/settings_file.c src/base/settings_internal.h \
+	src/base/system.c src/base/system.h \
+	src/base/units.c src/base/units.h
+
+BASE_TESTS = tests/unit/test_settings tests/unit/test_units
+check_PROGRAMS += $(BASE_TESTS)
+TESTS += $(BASE_TESTS)
+tests_unit_test_settings_LDADD = $(BASE_LINK) $(CMOCKA_LIBS)
+tests_unit_test_units_LDADD = $(BASE_LINK) $(CMOCKA_LIBS)

@@ -1,0 +1,217 @@
+#include "base/settings.h"
+
+#include <stddef.h>
+#include <string.h>
+
+#include "base/bytes.h"
+#include "base/settings_internal.h"
+#include "base/units.h"
+
+#define DEFAULT_CACHE_BYTES (10 * AFS_GIB)
+
+#define ROW(name_, scope_, type_, member, placeholder_, help_)                                               \
+	.name = (name_), .scope = AFS_SCOPE_##scope_, .type = AFS_SETTING_##type_,                           \
+	.offset = offsetof(struct afs_settings, member), .placeholder = (placeholder_), .help = (help_)
+
+const struct afs_setting afs_setting_table[] = {
+	{ ROW("store", STORE, STORE, store, "STORE", "s3://BUCKET[/PREFIX] or a directory"),
+	  .variable = "AGENTFS_STORE" },
+	{ ROW("state_dir", STORE, DIRECTORY, state_dir, "DIR", "journals, logs, sockets"),
+	  .variable = "AGENTFS_STATE_DIR" },
+	{ ROW("cache_dir", STORE, DIRECTORY, cache_dir, "DIR", "the disposable cache"),
+	  .variable = "AGENTFS_CACHE_DIR" },
+	{ ROW("cache_size", STORE, SIZE, cache_size, "SIZE", "the cache's limit (default 10Gi)") },
+	{ ROW("endpoint", STORE, TEXT, endpoint, "URL", "the S3 server, if not AWS"),
+	  .aws_variables = { "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL" } },
+	{ ROW("region", STORE, TEXT, region, "NAME", "the bucket's region"),
+	  .aws_variables = { "AWS_REGION", "AWS_DEFAULT_REGION" } },
+	{ ROW("profile", STORE, TEXT, profile, "NAME", "a profile in the AWS files"),
+	  .aws_variables = { "AWS_PROFILE", "AWS_ACCESS_KEY_ID" } },
+	{ ROW("addressing", STORE, CHOICE, addressing, "path|virtual", "where URLs name the bucket") },
+	{ ROW("uid", MOUNT, ID, uid, "NUMBER", "every file's owner (default: you; 1000 for root)") },
+	{ ROW("gid", MOUNT, ID, gid, "NUMBER", "every file's group (default: yours; 1000 for root)") },
+	{ ROW("idmap", MOUNT, CHOICE, idmap, "user|none", "one owner for all (default), or real owners") },
+	{ ROW("must_exist", MOUNT, FLAG, must_exist, NULL, "fail rather than create the session") },
+	{ ROW("ro", MOUNT, FLAG, read_only, NULL, "mount read-only") },
+	{ ROW("noexec", MOUNT, FLAG, noexec, NULL, "forbid running programs from the mount") },
+	{ ROW("allow_other", MOUNT, FLAG, allow_other, NULL, "let root into an ordinary user's mount") },
+	{ ROW("foreground", MOUNT, FLAG, foreground, NULL, "do not detach; log to standard error") },
+	{ 0 },
+};
+
+G_STATIC_ASSERT(G_N_ELEMENTS(afs_setting_table) <= 64);
+
+static void *member_of(struct afs_settings *settings, const struct afs_setting *setting)
+{
+	return (char *)settings + setting->offset;
+}
+
+static uint64_t bit_of(const struct afs_setting *setting)
+{
+	return (uint64_t)1 << (setting - afs_setting_table);
+}
+
+bool afs_settings_has(const struct afs_settings *settings, const struct afs_setting *setting)
+{
+	return settings->given & bit_of(setting);
+}
+
+void afs_settings_clear(struct afs_settings *settings)
+{
+	for (const struct afs_setting *s = afs_setting_table; s->name; s++)
+		if (s->type != AFS_SETTING_FLAG && s->type != AFS_SETTING_SIZE && s->type != AFS_SETTING_ID)
+			g_free(*(char **)member_of(settings, s));
+	*settings = (struct afs_settings)AFS_SETTINGS_INIT;
+}
+
+const struct afs_setting *afs_setting_find(const char *name)
+{
+	g_autofree char *plain = g_strdelimit(g_ascii_strdown(name, -1), "-", '_');
+
+	for (const struct afs_setting *s = afs_setting_table; s->name; s++)
+		if (g_str_equal(s->name, plain))
+			return s;
+	return NULL;
+}
+
+bool afs_setting_is_path(const struct afs_setting *setting, const char *value)
+{
+	return setting->type == AFS_SETTING_DIRECTORY ||
+	       (setting->type == AFS_SETTING_STORE && !strstr(value, ":/"));
+}
+
+/* No shell expands the tilde in -o store=~/x or in a file. */
+static char *absolute_path(const char *path)
+{
+	if (g_str_has_prefix(path, "~/"))
+		return g_build_filename(g_get_home_dir(), path + 2, NULL);
+	return g_canonicalize_filename(path, NULL);
+}
+
+static int parse_text(const struct afs_setting *setting, const char *value, char **member,
+		      struct afs_error *err)
+{
+	g_autofree char *text = NULL;
+
+	if (setting->type == AFS_SETTING_CHOICE) {
+		g_auto(GStrv) choices = g_strsplit(setting->placeholder, "|", -1);
+
+		text = g_ascii_strdown(value, -1);
+		if (!g_strv_contains((const char *const *)choices, text))
+			return afs_fail(err, EINVAL, "'%s' is not one of %s", value, setting->placeholder);
+	} else {
+		text = afs_setting_is_path(setting, value) ? absolute_path(value) : g_strdup(value);
+	}
+	g_free(*member);
+	*member = g_steal_pointer(&text);
+	return 0;
+}
+
+static int parse_value(const struct afs_setting *setting, const char *value, void *member,
+		       struct afs_error *err)
+{
+	guint64 id = 0;
+
+	if (setting->type == AFS_SETTING_FLAG) {
+		if (value)
+			return afs_fail(err, EINVAL, "takes no value");
+		*(bool *)member = true;
+		return 0;
+	}
+	if (!value || !*value)
+		return afs_fail(err, EINVAL, "needs a value (%s)", setting->placeholder);
+
+	switch (setting->type) {
+	case AFS_SETTING_SIZE:
+		if (afs_size_parse(value, member) < 0)
+			return afs_fail(err, EINVAL, "'%s' is not a size, such as 512M or 4Gi", value);
+		return 0;
+	case AFS_SETTING_ID:
+		if (!g_ascii_string_to_unsigned(value, 10, 0, AFS_NO_ID - 1, &id, NULL))
+			return afs_fail(err, EINVAL, "'%s' is not a number from 0 to %u", value,
+					AFS_NO_ID - 1);
+		*(uint32_t *)member = (uint32_t)id;
+		return 0;
+	default:
+		return parse_text(setting, value, member, err);
+	}
+}
+
+int afs_settings_set(struct afs_settings *settings, const struct afs_setting *setting, const char *value,
+		     struct afs_error *err)
+{
+	if (parse_value(setting, value, member_of(settings, setting), err) < 0)
+		return afs_wrap(err, "%s", setting->name);
+	settings->given |= bit_of(setting);
+	return 0;
+}
+
+/* What mount(8) and fstab pass to every helper. A mount is always nosuid, nodev and noatime. */
+static bool is_generic_option(const char *name)
+{
+	static const char *const names[] = {
+		"_netdev",    "async",      "atime",       "auto",     "comment",  "default_permissions",
+		"defaults",   "dev",        "diratime",    "group",    "lazytime", "noatime",
+		"noauto",     "nodev",      "nofail",      "nosuid",   "nouser",   "nodiratime",
+		"nolazytime", "norelatime", "owner",       "relatime", "suid",     "nostrictatime",
+		"user",       "users",      "strictatime", NULL,
+	};
+
+	return !*name || g_strv_contains(names, name) || g_ascii_strncasecmp(name, "x-", 2) == 0;
+}
+
+int afs_settings_set_mount_options(struct afs_settings *settings, const char *list, bool sloppy,
+				   struct afs_error *err)
+{
+	g_auto(GStrv) options = g_strsplit(list, ",", -1);
+
+	for (char **option = options; *option; option++) {
+		char *value = *option;
+		char *name = strsep(&value, "=");
+		const struct afs_setting *setting = afs_setting_find(g_strstrip(name));
+
+		if (setting) {
+			if (afs_settings_set(settings, setting, value, err) < 0)
+				return afs_error_result(err);
+		} else if (g_str_equal(name, "rw")) {
+			settings->read_only = false;
+		} else if (g_str_equal(name, "exec")) {
+			settings->noexec = false;
+		} else if (!sloppy && !is_generic_option(name)) {
+			return afs_fail(err, EINVAL, "unknown option '%s'", name);
+		}
+	}
+	return 0;
+}
+
+const char *afs_getenv(const char *variable)
+{
+	const char *value = variable ? g_getenv(variable) : NULL;
+
+	return value && *value ? value : NULL;
+}
+
+int afs_settings_complete(struct afs_settings *settings, struct afs_error *err)
+{
+	for (const struct afs_setting *s = afs_setting_table; s->name; s++) {
+		const char *value = afs_getenv(s->variable);
+
+		if (value && !afs_settings_has(settings, s) && afs_settings_set(settings, s, value, err) < 0)
+			return afs_wrap(err, "%s", s->variable);
+	}
+	if (afs_settings_load_config(settings, err) < 0)
+		return afs_error_result(err);
+
+	if (!settings->state_dir)
+		settings->state_dir = g_build_filename(g_get_user_state_dir(), "agentfs", NULL);
+	if (!settings->cache_dir)
+		settings->cache_dir = g_build_filename(g_get_user_cache_dir(), "agentfs", NULL);
+	if (!afs_settings_has(settings, afs_setting_find("cache_size")))
+		settings->cache_size = DEFAULT_CACHE_BYTES;
+	return 0;
+}
+
+char *afs_default_store(void)
+{
+	return g_build_filename(g_get_user_data_dir(), "agentfs", "store", NULL);
+}

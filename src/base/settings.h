@@ -1,0 +1,82 @@
+/* Settings, and the one table that names them for the command line, mount's -o, the environment, the
+ * configuration file and --help. An option beats the environment, which beats the file. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define AFS_NO_ID UINT32_MAX
+
+/* Start from AFS_SETTINGS_INIT. Strings are owned, and directories are absolute. */
+struct afs_settings {
+	char *store, *state_dir, *cache_dir;
+	char *endpoint, *region, *profile, *addressing; /* NULL leaves each to the store's own sources */
+	uint64_t cache_size;
+	uint32_t uid, gid; /* or AFS_NO_ID */
+	char *idmap;
+	bool must_exist, read_only, foreground, allow_other, noexec;
+	uint64_t given; /* a bit for each row of afs_setting_table */
+};
+
+#define AFS_SETTINGS_INIT                                                                                    \
+	{                                                                                                    \
+		.uid = AFS_NO_ID, .gid = AFS_NO_ID                                                           \
+	}
+
+void afs_settings_clear(struct afs_settings *settings);
+#define AFS_AUTO_SETTINGS __attribute__((cleanup(afs_settings_clear))) struct afs_settings
+
+/* Which commands a setting means something to. */
+enum afs_setting_scope {
+	AFS_SCOPE_STORE = 1 << 0,
+	AFS_SCOPE_MOUNT = 1 << 1,
+};
+
+enum afs_setting_type {
+	AFS_SETTING_FLAG,
+	AFS_SETTING_TEXT,
+	AFS_SETTING_CHOICE, /* one of the words in the placeholder, which are separated by '|' */
+	AFS_SETTING_DIRECTORY,
+	AFS_SETTING_STORE, /* a URL or a directory */
+	AFS_SETTING_SIZE,
+	AFS_SETTING_ID,
+};
+
+struct afs_setting {
+	const char *name; /* with '_'; the long option has '-' */
+	enum afs_setting_scope scope;
+	enum afs_setting_type type;
+	size_t offset;           /* in struct afs_settings */
+	const char *placeholder; /* NULL for a flag */
+	const char *help;
+	const char *variable;
+	const char *aws_variables[2]; /* the store reads these itself; any of them silences the file */
+};
+
+/* Ends with a NULL name. */
+extern const struct afs_setting afs_setting_table[];
+
+/* Ignores letter case and the difference between '-' and '_'. NULL if there is none. */
+const struct afs_setting *afs_setting_find(const char *name);
+
+/* value is NULL if none was given. A later call replaces an earlier one. -EINVAL, naming the setting. */
+int afs_settings_set(struct afs_settings *settings, const struct afs_setting *setting, const char *value,
+		     struct afs_error *err);
+
+/* Takes mount(8)'s comma-separated list, generic options included. sloppy skips unknown ones. */
+int afs_settings_set_mount_options(struct afs_settings *settings, const char *list, bool sloppy,
+				   struct afs_error *err);
+
+/* Fills what has not been given from the text of a configuration file. Checks all of the text. */
+int afs_settings_read_config(struct afs_settings *settings, const char *text, size_t size,
+			     struct afs_error *err);
+
+/* Fills what has not been given from the environment, the configuration file and the defaults. The store
+ * has no default here: unattended commands must not fall back to a local disk. */
+int afs_settings_complete(struct afs_settings *settings, struct afs_error *err);
+
+/* The caller frees it. */
+char *afs_default_store(void);

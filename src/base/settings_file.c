@@ -1,0 +1,132 @@
+/* The configuration file: a key file, taken as editors on any system save it. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/bytes.h"
+#include "base/settings_internal.h"
+
+#define CONFIG_BYTES_MAX (64 * AFS_KIB)
+#define CONFIG_NAME "agentfs/agentfs.conf"
+#define GROUP "agentfs"
+
+/* The text as UTF-8 with no byte-order mark, or NULL. */
+static char *decode(const char *text, size_t size)
+{
+	g_autofree char *converted = NULL;
+
+	if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
+		text = converted = g_convert(text, (gssize)size, "UTF-8", "UTF-16", NULL, &size, NULL);
+	if (!text || !g_utf8_validate_len(text, size, NULL))
+		return NULL;
+
+	size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+
+	return g_strndup(text + mark, size - mark);
+}
+
+static int clean_value(const struct afs_setting *setting, char *value, struct afs_error *err)
+{
+	size_t length = strlen(g_strstrip(value));
+
+	if (length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0]) {
+		memmove(value, value + 1, length - 2);
+		value[length - 2] = '\0';
+	} else if (strstr(value, " #") || strstr(value, "\t#")) {
+		return afs_fail(err, EINVAL,
+				"%s: put a comment on its own line, or quote a value that has ' #'",
+				setting->name);
+	}
+	if (afs_setting_is_path(setting, value) && !g_path_is_absolute(value) &&
+	    !g_str_has_prefix(value, "~/"))
+		return afs_fail(err, EINVAL, "%s: '%s' must be an absolute path", setting->name, value);
+	return 0;
+}
+
+static bool is_overridden(const struct afs_settings *settings, const struct afs_setting *setting)
+{
+	return afs_settings_has(settings, setting) || afs_getenv(setting->aws_variables[0]) ||
+	       afs_getenv(setting->aws_variables[1]);
+}
+
+/* in_file collects the file's own settings, so that overridden ones are checked too. */
+static int read_key(struct afs_settings *settings, struct afs_settings *in_file, const char *key, char *value,
+		    struct afs_error *err)
+{
+	const struct afs_setting *setting = afs_setting_find(key);
+
+	if (!setting)
+		return afs_fail(err, EINVAL, "unknown setting '%s'", key);
+	if (setting->type == AFS_SETTING_FLAG)
+		return afs_fail(err, EINVAL, "%s is for one mount: give it as an option", setting->name);
+	if (afs_settings_has(in_file, setting))
+		return afs_fail(err, EINVAL, "%s is set twice", setting->name);
+	if (clean_value(setting, value, err) < 0 || afs_settings_set(in_file, setting, value, err) < 0)
+		return afs_error_result(err);
+	return is_overridden(settings, setting) ? 0 : afs_settings_set(settings, setting, value, err);
+}
+
+int afs_settings_read_config(struct afs_settings *settings, const char *text, size_t size,
+			     struct afs_error *err)
+{
+	g_autofree char *decoded = decode(text, size);
+
+	if (!decoded)
+		return afs_fail(err, EINVAL, "not UTF-8 text");
+
+	/* There is one group, so its heading is optional. */
+	g_autofree char *whole = g_strconcat("[" GROUP "]\n", g_strdelimit(decoded, "\r", '\n'), NULL);
+	g_autoptr(GKeyFile) file = g_key_file_new();
+	g_autoptr(GError) error = NULL;
+
+	if (!g_key_file_load_from_data(file, whole, strlen(whole), G_KEY_FILE_KEEP_TRANSLATIONS, &error))
+		return afs_fail(err, EINVAL, "%s", error->message);
+
+	AFS_AUTO_SETTINGS in_file = AFS_SETTINGS_INIT;
+	g_auto(GStrv) groups = g_key_file_get_groups(file, NULL);
+
+	for (char **group = groups; *group; group++) {
+		g_auto(GStrv) keys = g_key_file_get_keys(file, *group, NULL, NULL);
+
+		if (g_ascii_strcasecmp(*group, GROUP) != 0)
+			return afs_fail(err, EINVAL, "unknown section [%s]; use [" GROUP "]", *group);
+		for (char **key = keys; *key; key++) {
+			g_autofree char *value = g_key_file_get_value(file, *group, *key, NULL);
+
+			if (read_key(settings, &in_file, *key, value, err) < 0)
+				return afs_error_result(err);
+		}
+	}
+	return 0;
+}
+
+static int load_file(struct afs_settings *settings, const char *path, struct afs_error *err)
+{
+	FILE *stream = fopen(path, "re");
+
+	if (!stream)
+		return afs_fail_errno(err, "configuration file %s", path);
+
+	g_autofree char *text = g_malloc(CONFIG_BYTES_MAX + 1);
+	size_t size = fread(text, 1, CONFIG_BYTES_MAX + 1, stream);
+	int rc = ferror(stream) ? afs_fail_errno(err, "read") : 0;
+
+	fclose(stream);
+	if (rc == 0 && size > CONFIG_BYTES_MAX)
+		rc = afs_fail(err, EFBIG, "larger than 64 KiB");
+	if (rc == 0)
+		rc = afs_settings_read_config(settings, text, size, err);
+	return rc < 0 ? afs_wrap(err, "configuration file %s", path) : 0;
+}
+
+int afs_settings_load_config(struct afs_settings *settings, struct afs_error *err)
+{
+	const char *named = afs_getenv("AGENTFS_CONFIG");
+
+	if (named)
+		return load_file(settings, named, err);
+
+	g_autofree char *own = g_build_filename(g_get_user_config_dir(), CONFIG_NAME, NULL);
+	const char *path = g_file_test(own, G_FILE_TEST_EXISTS) ? own : "/etc/" CONFIG_NAME;
+
+	return g_file_test(path, G_FILE_TEST_EXISTS) ? load_file(settings, path, err) : 0;
+}

@@ -1,0 +1,47 @@
+#include "base/units.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <string.h>
+
+static const char digits[] = "0123456789";
+
+/* The power of two that a unit stands for, or -1. */
+static int unit_shift(const char *unit)
+{
+	static const char prefixes[] = "kmgtpe";
+	const char *prefix = *unit ? strchr(prefixes, g_ascii_tolower(*unit)) : NULL;
+
+	if (prefix && g_ascii_tolower(*++unit) == 'i')
+		unit++;
+	if (g_ascii_tolower(*unit) == 'b')
+		unit++;
+	if (*unit)
+		return -1;
+	return prefix ? 10 * (int)(prefix - prefixes + 1) : 0;
+}
+
+int afs_size_parse(const char *text, uint64_t *ret_bytes)
+{
+	const char *point = text + strspn(text, digits);
+	size_t decimals = *point == '.' ? strspn(point + 1, digits) : 0;
+	const char *end = decimals ? point + 1 + decimals : point;
+	int shift = unit_shift(end + strspn(end, " "));
+
+	if (point == text || shift < 0 || (decimals && shift == 0))
+		return -EINVAL;
+
+	g_autofree char *whole_text = g_strndup(text, (size_t)(point - text));
+	guint64 whole = 0;
+
+	if (!g_ascii_string_to_unsigned(whole_text, 10, 0, UINT64_MAX >> shift, &whole, NULL))
+		return -ERANGE;
+
+	/* From the last decimal back, so that the sum stays below ten units and cannot overflow. */
+	uint64_t fraction = 0;
+
+	for (size_t i = decimals; i > 0; i--)
+		fraction = (fraction + ((uint64_t)(point[i] - '0') << shift)) / 10;
+	*ret_bytes = (whole << shift) + fraction;
+	return 0;
+}
