@@ -1,0 +1,30 @@
+noinst_LIBRARIES += libfs.a
+libfs_a_SOURCES = \
+	src/fs/control.h src/fs/control_client.c src/fs/control_server.c \
+	src/fs/control_wire.c src/fs/control_wire.h \
+	src/fs/daemon.c src/fs/daemon.h src/fs/daemon_commands.c src/fs/daemon_internal.h \
+	src/fs/handshake.c src/fs/handshake.h \
+	src/fs/idmap.c src/fs/idmap.h \
+	src/fs/libfuse.h \
+	src/fs/loop.c src/fs/loop.h \
+	src/fs/mapped_pages.c src/fs/mapped_pages.h \
+	src/fs/mount_point.c src/fs/mount_point.h \
+	src/fs/mount_table.c src/fs/mount_table.h \
+	src/fs/op.c src/fs/op.h src/fs/session_ops.h \
+	src/fs/ops_attributes.c src/fs/ops_data.c src/fs/ops_names.c \
+	src/fs/opcodes.c src/fs/opcodes.h \
+	src/fs/procfs.c src/fs/procfs.h \
+	src/fs/spin.c src/fs/spin.h
+
+FS_TESTS = \
+	tests/unit/test_control \
+	tests/unit/test_idmap \
+	tests/unit/test_mount_table \
+	tests/unit/test_spin
+check_PROGRAMS += $(FS_TESTS)
+TESTS += $(FS_TESTS)
+FS_TEST_LINK = libfs.a $(BASE_LINK) $(JANSSON_LIBS) $(CMOCKA_LIBS)
+tests_unit_test_control_LDADD = $(FS_TEST_LINK)
+tests_unit_test_idmap_LDADD = $(FS_TEST_LINK)
+tests_unit_test_mount_table_LDADD = $(FS_TEST_LINK)
+tests_unit_test_spin_LDADD = $(FS_TEST_LINK)

@@ -1,0 +1,60 @@
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include "fs/control_wire.h"
+
+bool afs_control_is_listening(const char *dir)
+{
+	AFS_AUTO_FD int fd = afs_control_socket(dir, false);
+
+	return fd >= 0 || fd == -EAGAIN;
+}
+
+static int receive_outcome(int fd, json_t **ret, struct afs_error *err)
+{
+	g_autoptr(json_t) message = NULL;
+	const char *text = NULL;
+	int code = 0;
+
+	if (afs_control_receive(fd, &message, err) < 0)
+		return afs_wrap(err, "its daemon %s",
+				err->code == ETIMEDOUT ? "is stopped or stuck" : "did not finish");
+	if (json_unpack(message, "{s:s, s:i}", "error", &text, "errno", &code) == 0)
+		return afs_fail(err, code > 0 ? code : EIO, "%s", text);
+	*ret = g_steal_pointer(&message);
+	return 0;
+}
+
+static int explain_no_connection(int code, const char *dir, struct afs_error *err)
+{
+	if (code == EACCES)
+		return afs_fail(err, code,
+				"only root and the user who mounted it may control a mount; "
+				"others can save it with fsync, as in: sync DIR");
+	return afs_fail(err, ECONNREFUSED, "no daemon listens in %s (%s)", dir, g_strerror(code));
+}
+
+int afs_control_call(const char *dir, const json_t *request, bool await_exit, json_t **ret,
+		     struct afs_error *err)
+{
+	AFS_AUTO_FD int fd = afs_control_socket(dir, false);
+	g_autoptr(json_t) greeting = NULL;
+
+	if (fd < 0)
+		return explain_no_connection(-fd, dir, err);
+	if (receive_outcome(fd, &greeting, err) < 0)
+		return afs_error_result(err);
+
+	/* A daemon in another pid namespace cannot be watched. Its reply is its last act that matters. */
+	AFS_AUTO_FD int process_fd =
+		await_exit ? (int)syscall(SYS_pidfd_open, afs_control_peer(fd).pid, 0) : -1;
+	struct pollfd exit_event = { .fd = process_fd, .events = POLLIN };
+
+	/* The daemon keeps its own deadlines. */
+	afs_control_set_timeout(fd, 0);
+	if (afs_control_send(fd, request, err) < 0 || receive_outcome(fd, ret, err) < 0)
+		return afs_error_result(err);
+	if (process_fd >= 0)
+		TEMP_FAILURE_RETRY(poll(&exit_event, 1, -1));
+	return 0;
+}

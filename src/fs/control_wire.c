@@ -1,0 +1,98 @@
+#include "fs/control_wire.h"
+
+#include <fcntl.h>
+#include <sys/time.h>
+#include <sys/un.h>
+
+#include "base/bytes.h"
+
+#define MESSAGE_BYTES_MAX AFS_MIB
+
+json_t *afs_json_text(const char *text)
+{
+	g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
+
+	return valid ? json_string(valid) : json_null();
+}
+
+void afs_control_set_timeout(int fd, int seconds)
+{
+	struct timeval limit = { .tv_sec = seconds };
+
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+}
+
+int afs_control_socket(const char *dir, bool listening)
+{
+	AFS_AUTO_FD int dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (dir_fd < 0)
+		return -errno;
+
+	AFS_AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	const struct sockaddr *generic = (const struct sockaddr *)&address;
+
+	if (fd < 0)
+		return -errno;
+	/* An address has room for only 107 bytes. */
+	g_snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" AFS_CONTROL_SOCKET,
+		   dir_fd);
+	if (!listening)
+		afs_control_set_timeout(fd, AFS_CONTROL_PROMPT_S);
+	if (listening ? bind(fd, generic, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0
+		      : connect(fd, generic, sizeof(address)) < 0)
+		return -errno;
+	return g_steal_fd(&fd);
+}
+
+struct ucred afs_control_peer(int fd)
+{
+	struct ucred peer = { .pid = 0, .uid = (uid_t)-1, .gid = (gid_t)-1 };
+	socklen_t size = sizeof(peer);
+
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+	return peer;
+}
+
+int afs_control_send(int fd, const json_t *message, struct afs_error *err)
+{
+	g_autofree char *text = json_dumps(message, JSON_COMPACT);
+	g_autofree char *line = g_strconcat(text, "\n", NULL);
+
+	for (const char *rest = line; *rest;) {
+		ssize_t n = TEMP_FAILURE_RETRY(send(fd, rest, strlen(rest), MSG_NOSIGNAL));
+
+		if (n < 0)
+			return afs_fail_errno(err, "write to the control socket");
+		rest += n;
+	}
+	return 0;
+}
+
+/* The ends take turns, so nothing ever follows a line's end. */
+int afs_control_receive(int fd, json_t **ret, struct afs_error *err)
+{
+	g_autoptr(GString) line = g_string_new(NULL);
+
+	while (line->len == 0 || line->str[line->len - 1] != '\n') {
+		char chunk[4096];
+		ssize_t n = TEMP_FAILURE_RETRY(recv(fd, chunk, sizeof(chunk), 0));
+
+		if (n < 0 && errno == EAGAIN)
+			return afs_fail(err, ETIMEDOUT, "the control socket is silent");
+		if (n <= 0)
+			return afs_fail(err, ECONNRESET, "the control socket closed");
+		if (line->len + (size_t)n > MESSAGE_BYTES_MAX)
+			return afs_fail(err, EBADMSG, "a control message is over 1 MiB");
+		g_string_append_len(line, chunk, n);
+	}
+
+	g_autoptr(json_t) message = json_loadb(line->str, line->len, 0, NULL);
+
+	if (!json_is_object(message))
+		return afs_fail(err, EBADMSG, "a control message must be one JSON object on a line");
+	*ret = g_steal_pointer(&message);
+	return 0;
+}

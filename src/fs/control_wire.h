@@ -1,0 +1,21 @@
+/* What the two ends of a control socket share. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "fs/control.h"
+
+#define AFS_CONTROL_SOCKET "control"
+/* For a greeting or a request, both of which the other end sends at once. */
+#define AFS_CONTROL_PROMPT_S 5
+
+/* A socket that listens in dir or is connected to it, or a negative errno. dir may be of any length. */
+int afs_control_socket(const char *dir, bool listening);
+/* 0 seconds is no limit. */
+void afs_control_set_timeout(int fd, int seconds);
+/* On failure, ids that match nobody. */
+struct ucred afs_control_peer(int fd);
+
+int afs_control_send(int fd, const json_t *message, struct afs_error *err);
+/* -ETIMEDOUT, -ECONNRESET, or -EBADMSG for anything but a JSON object of a sane size. */
+int afs_control_receive(int fd, json_t **ret, struct afs_error *err);

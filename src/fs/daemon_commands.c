@@ -1,0 +1,172 @@
+/* What a session's daemon does for its control socket. Each reply starts with afs_daemon_describe(). */
+#include <sys/eventfd.h>
+
+#include "fs/daemon_internal.h"
+#include "fs/mount_point.h"
+
+/* S3 Standard in us-east-1. Deletes are free. */
+#define USD_PER_WRITE_OR_LIST (0.005 / 1000)
+#define USD_PER_READ (0.0004 / 1000)
+
+/* Runs step unless the daemon is closing, which is -ESHUTDOWN. */
+static int while_mounted(struct afs_daemon *daemon,
+			 int (*step)(struct afs_daemon *daemon, json_t *reply, struct afs_error *err),
+			 json_t *reply, struct afs_error *err)
+{
+	G_GNUC_UNUSED g_autoptr(GRWLockReaderLocker) locker = g_rw_lock_reader_locker_new(&daemon->in_use);
+
+	json_object_update_new(reply, afs_daemon_describe(daemon));
+	if (daemon->closing)
+		return afs_fail(err, ESHUTDOWN, "the session is being unmounted");
+	return step(daemon, reply, err);
+}
+
+static int await_close(struct afs_daemon *daemon, struct afs_error *err)
+{
+	AFS_LOCKED(&daemon->lock);
+	while (daemon->close_attempts == 0)
+		g_cond_wait(&daemon->close_tried, &daemon->lock);
+	*err = daemon->close_result;
+	return -err->code;
+}
+
+static bool is_closing(void *arg)
+{
+	const struct afs_daemon *daemon = arg;
+
+	return daemon->closing;
+}
+
+static int save(struct afs_daemon *daemon, json_t *reply, struct afs_error *err)
+{
+	struct afs_call call = { .may_wait = true, .abandoned = is_closing, .arg = daemon };
+
+	g_mutex_lock(&daemon->mount_lock);
+	int flushed = afs_daemon_flush_mapped(daemon, err);
+	g_mutex_unlock(&daemon->mount_lock);
+
+	/* Even without the mapped pages, the rest is worth saving. */
+	int rc = afs_workspace_sync(daemon->fs.ws, &call);
+
+	if (rc < 0)
+		return afs_fail(err, -rc, "NOT everything is in the store (it stays queued): %s",
+				call.err.code ? call.err.msg : g_strerror(-rc));
+	json_object_set_new(reply, "commit",
+			    json_integer((json_int_t)afs_workspace_status(daemon->fs.ws).commit));
+	return flushed;
+}
+
+static int run_sync(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply, struct afs_error *err)
+{
+	struct afs_daemon *daemon = arg;
+	int rc = while_mounted(daemon, save, reply, err);
+
+	/* Closing saves everything too. */
+	if (rc < 0 && daemon->closing)
+		rc = await_close(daemon, err);
+	json_object_set_new(reply, "durable", json_boolean(rc == 0));
+	return rc;
+}
+
+static int unmount(struct afs_daemon *daemon, G_GNUC_UNUSED json_t *reply, struct afs_error *err)
+{
+	AFS_LOCKED(&daemon->mount_lock);
+	struct afs_error ignored;
+
+	/* For copies of the mount in other namespaces, which do not make it busy and end with the daemon. The
+	 * kernel sees to ours, so a mount that cannot be flushed can still be unmounted. */
+	afs_daemon_flush_mapped(daemon, &ignored);
+	if (afs_unmount(afs_control_dir(daemon->control), false, err) < 0)
+		return afs_error_result(err);
+	daemon->unmounted = true;
+	eventfd_write(daemon->stop_fd, 1);
+	return 0;
+}
+
+static int run_umount(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply, struct afs_error *err)
+{
+	int rc = while_mounted(arg, unmount, reply, err);
+
+	if (rc == 0 || rc == -ESHUTDOWN)
+		rc = await_close(arg, err);
+	json_object_set_new(reply, "durable", json_boolean(rc == 0));
+	return rc;
+}
+
+static void set_count(json_t *object, const char *name, uint64_t count)
+{
+	json_object_set_new(object, name, json_integer((json_int_t)count));
+}
+
+static void add_store_stats(json_t *reply, struct afs_store *store)
+{
+	struct afs_store_stats stats = afs_store_read_stats(store);
+	double usd = (double)(stats.puts + stats.lists) * USD_PER_WRITE_OR_LIST +
+		     (double)(stats.gets + stats.heads) * USD_PER_READ;
+	json_t *requests = json_object();
+
+	set_count(requests, "get", stats.gets);
+	set_count(requests, "head", stats.heads);
+	set_count(requests, "put", stats.puts);
+	set_count(requests, "list", stats.lists);
+	set_count(requests, "delete", stats.deletes);
+	json_object_set_new(reply, "requests", requests);
+	set_count(reply, "retries", stats.retries);
+	set_count(reply, "bytes_read", stats.bytes_read);
+	set_count(reply, "bytes_written", stats.bytes_written);
+	json_object_set_new(reply, "estimated_cost_usd", json_real(store->is_local ? 0 : usd));
+}
+
+static void add_fuse_stats(json_t *reply, struct afs_loop *loop)
+{
+	struct afs_loop_stats stats = afs_loop_read_stats(loop);
+	json_t *requests = json_object();
+
+	for (uint32_t opcode = 0; opcode < AFS_OPCODE_LIMIT; opcode++) {
+		const char *name = afs_opcode_name(opcode);
+		uint64_t same_name = (uint64_t)json_integer_value(json_object_get(requests, name));
+
+		if (stats.requests[opcode])
+			set_count(requests, name, same_name + stats.requests[opcode]);
+	}
+	json_object_set_new(reply, "fuse_requests", requests);
+	set_count(reply, "fuse_requests_waited", stats.deferred);
+}
+
+static void add_workspace_status(json_t *reply, struct afs_workspace *ws)
+{
+	struct afs_workspace_status status = afs_workspace_status(ws);
+
+	set_count(reply, "epoch", status.epoch);
+	set_count(reply, "commit", status.commit);
+	set_count(reply, "commits", status.commits);
+	set_count(reply, "inodes", status.inodes);
+	set_count(reply, "bytes", status.bytes);
+	set_count(reply, "unsaved_bytes", status.unsaved_bytes);
+	json_object_set_new(reply, "unsaved_age_ms",
+			    status.unsaved_age_ms < 0 ? json_null() : json_integer(status.unsaved_age_ms));
+	set_count(reply, "cache_hits", status.cache_hits);
+	set_count(reply, "cache_misses", status.cache_misses);
+	json_object_set_new(reply, "last_error",
+			    afs_json_text(status.last_error.code ? status.last_error.msg : NULL));
+}
+
+static int gather_stats(struct afs_daemon *daemon, json_t *reply, G_GNUC_UNUSED struct afs_error *err)
+{
+	add_store_stats(reply, daemon->config.store);
+	add_fuse_stats(reply, daemon->loop);
+	add_workspace_status(reply, daemon->fs.ws);
+	return 0;
+}
+
+static int run_stats(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply, struct afs_error *err)
+{
+	return while_mounted(arg, gather_stats, reply, err);
+}
+
+const struct afs_control_command afs_daemon_commands[] = {
+	{ "stats", run_stats },
+	{ "sync", run_sync },
+	{ "umount", run_umount },
+	{ 0 },
+};

@@ -1,0 +1,37 @@
+/* Shared by the daemon's life cycle and its control commands. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "fs/daemon.h"
+#include "fs/loop.h"
+#include "fs/session_ops.h"
+
+struct afs_daemon {
+	struct afs_daemon_config config;
+	bool read_only, created;
+	char *mount_point;
+	char *log_path; /* NULL in the foreground */
+	int log_fd;
+	int stop_fd; /* an eventfd that sends the daemon into closing */
+	struct afs_cache *cache;
+	struct afs_control *control;
+	struct afs_session_fs fs;
+	struct afs_loop *loop;
+
+	/* A command uses the loop or the workspace only with in_use read-locked and closing unset. */
+	GRWLock in_use;
+	atomic_bool closing;
+	GMutex mount_lock; /* around touching the mount, so that a flush does not make an unmount busy */
+	bool unmounted;    /* mount_lock: by a command, with the pages flushed */
+
+	GMutex lock;
+	GCond close_tried;
+	unsigned close_attempts;       /* lock */
+	struct afs_error close_result; /* lock: of the last attempt; code is 0 for success */
+};
+
+extern const struct afs_control_command afs_daemon_commands[];
+
+/* Brings in dirty mapped pages. The caller holds mount_lock, or in_use for writing. */
+int afs_daemon_flush_mapped(struct afs_daemon *daemon, struct afs_error *err);

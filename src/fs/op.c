@@ -1,0 +1,92 @@
+#include "fs/op.h"
+
+#include <stdatomic.h>
+
+#include "base/log.h"
+
+static bool abandoned(G_GNUC_UNUSED void *arg)
+{
+	return afs_request_abandoned();
+}
+
+/* Member by member, to leave the error's text alone: this runs for every request. */
+void afs_op_begin(struct afs_op *op, fuse_req_t req)
+{
+	const struct afs_session_fs *fs = fuse_req_userdata(req);
+
+	op->req = req;
+	op->ws = fs->ws;
+	op->idmap = &fs->idmap;
+	op->call.may_wait = afs_request_may_wait();
+	op->call.hold = false;
+	op->call.abandoned = abandoned;
+	op->call.arg = NULL;
+	op->call.err.code = 0;
+	op->call.err.msg[0] = '\0';
+}
+
+/* At most one line a second, since an outage fails every request alike. */
+static void log_fault(const struct afs_error *err)
+{
+	static _Atomic int64_t logged_s = -1;
+	int64_t now_s = g_get_monotonic_time() / G_USEC_PER_SEC;
+
+	if (atomic_exchange(&logged_s, now_s) != now_s)
+		afs_log("%s: %s", afs_opcode_name(afs_request_opcode()), err->msg);
+}
+
+/* The store's ENOENT or EACCES would tell a program something false about its own file. */
+static int errno_of_fault(int code)
+{
+	switch (code) {
+	case EDQUOT:
+	case EFBIG:
+	case EINTR:
+	case ENOSPC:
+	case EROFS:
+	case ESTALE:
+		return code;
+	default:
+		return EIO;
+	}
+}
+
+bool afs_op_failed(struct afs_op *op, int rc)
+{
+	if (rc >= 0)
+		return false;
+	if (rc == -EWOULDBLOCK && !op->call.may_wait) {
+		afs_request_defer(op->req);
+		return true;
+	}
+	if (op->call.err.code)
+		log_fault(&op->call.err);
+	fuse_reply_err(op->req, op->call.err.code || rc == -EAGAIN ? errno_of_fault(-rc) : -rc);
+	return true;
+}
+
+void afs_op_reply_status(struct afs_op *op, int rc)
+{
+	if (!afs_op_failed(op, rc))
+		fuse_reply_err(op->req, 0);
+}
+
+struct fuse_entry_param afs_op_entry(const struct afs_op *op, const struct stat *st)
+{
+	struct fuse_entry_param entry = {
+		.ino = st->st_ino, .attr = *st, .attr_timeout = AFS_FOREVER_S, .entry_timeout = AFS_FOREVER_S
+	};
+
+	afs_idmap_present(op->idmap, st->st_ino == AFS_ROOT_INO, &entry.attr);
+	return entry;
+}
+
+struct fuse_lowlevel_ops afs_session_ops(void)
+{
+	struct fuse_lowlevel_ops ops = { 0 };
+
+	afs_add_name_ops(&ops);
+	afs_add_attribute_ops(&ops);
+	afs_add_data_ops(&ops);
+	return ops;
+}

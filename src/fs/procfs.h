@@ -1,0 +1,19 @@
+/* What the request loop learns from /proc. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Whether a fatal signal waits for that thread. False if it cannot be seen from here. */
+bool afs_thread_is_killed(pid_t tid);
+
+struct afs_cpus {
+	int loadavg_fd;
+	long online;
+	bool confined; /* this process may use only one */
+};
+
+void afs_cpus_open(struct afs_cpus *cpus);
+void afs_cpus_close(struct afs_cpus *cpus);
+/* Whether some thread is waiting for a CPU at this instant, or would if the calling one kept its own. */
+bool afs_cpus_busy(const struct afs_cpus *cpus);
