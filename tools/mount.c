@@ -1,0 +1,173 @@
+#include "mount.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "fs/daemon.h"
+#include "fs/idmap.h"
+#include "workspace/session_id.h"
+
+#define WORKSPACES "/workspace"
+
+enum {
+	READY_FD = STDERR_FILENO + 1,
+};
+
+static char *default_mount_point(const char *ref)
+{
+	g_autofree char *shared = g_build_filename(WORKSPACES, ref, NULL);
+
+	if (access(g_file_test(WORKSPACES, G_FILE_TEST_EXISTS) ? WORKSPACES : "/", W_OK) == 0)
+		return g_steal_pointer(&shared);
+	return g_build_filename(g_get_home_dir(), WORKSPACES, ref, NULL);
+}
+
+static void announce(const struct afs_daemon *daemon, const char *ref, bool as_json)
+{
+	g_autoptr(json_t) mount = afs_daemon_describe(daemon);
+
+	if (as_json)
+		print_json(mount);
+	else
+		print_line("%s session %s in %s, mounted%s at %s",
+			   json_is_true(json_object_get(mount, "created")) ? "created" : "resumed", ref,
+			   text_of(mount, "store"),
+			   json_is_true(json_object_get(mount, "read_only")) ? " read-only" : "",
+			   text_of(mount, "mount_point"));
+	/* The mount stands whether or not anyone reads this. */
+	fflush(stdout);
+	clearerr(stdout);
+}
+
+static int serve(const struct invocation *invocation, const struct afs_daemon_config *config,
+		 int failure_status)
+{
+	AFS_AUTO(afs_daemon) *daemon = NULL;
+	struct afs_error err;
+
+	if (afs_daemon_start(config, &daemon, &err) < 0)
+		return report_error(&err, failure_status);
+	announce(daemon, invocation->operands->pdata[0], invocation->json);
+	if (!invocation->settings.foreground) {
+		prctl(PR_SET_PDEATHSIG, 0);
+		afs_daemon_detach(daemon);
+		G_GNUC_UNUSED ssize_t written = write(READY_FD, "", 1);
+
+		close(READY_FD);
+	}
+	return afs_daemon_run(daemon) < 0 ? failure_status : EXIT_SUCCESS;
+}
+
+/* The daemon prints its own success or failure, since it shares our terminal until it is ready. */
+static int await_daemon(pid_t pid, int ready_fd, int failure_status)
+{
+	struct afs_error err;
+	char byte = 0;
+	int status = 0;
+
+	if (TEMP_FAILURE_RETRY(read(ready_fd, &byte, 1)) == 1)
+		return EXIT_SUCCESS;
+	if (waitpid(pid, &status, 0) == pid && WIFSIGNALED(status)) {
+		afs_error_set(&err, EINTR, 0, "the daemon ended while mounting: %s",
+			      g_strsignal(WTERMSIG(status)));
+		report_error(&err, failure_status);
+	}
+	return failure_status;
+}
+
+static int serve_in_background(const struct invocation *invocation, const struct afs_daemon_config *config,
+			       int failure_status)
+{
+	struct afs_error err;
+	int ready[2] = { -1, -1 };
+	pid_t pid = pipe2(ready, O_CLOEXEC) < 0 ? -1 : fork();
+
+	if (pid < 0) {
+		afs_error_set(&err, errno, 1, "start the daemon");
+		return report_error(&err, failure_status);
+	}
+	if (pid > 0) {
+		AFS_AUTO_FD int ready_fd = ready[0];
+
+		close(ready[1]);
+		return await_daemon(pid, ready_fd, failure_status);
+	}
+
+	/* A mount command that is killed must not be followed by a mount. */
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	/* Nor may the daemon keep its caller's pipes and locks open. */
+	dup3(ready[1], READY_FD, O_CLOEXEC);
+	closefrom(READY_FD + 1);
+	return serve(invocation, config, failure_status);
+}
+
+/* Otherwise one of the daemon's files would take the place of a closed stream, and be overwritten. */
+static void fill_standard_streams(void)
+{
+	int fd = 0;
+
+	do
+		fd = open("/dev/null", O_RDWR);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	afs_closep(&fd);
+}
+
+static int check_arguments(const struct afs_daemon_config *config, struct afs_error *err)
+{
+	struct afs_idmap idmap;
+
+	if (afs_session_id_check(config->session, err) < 0)
+		return afs_error_result(err);
+	if (config->at && afs_session_id_check(config->at, err) < 0)
+		return afs_fail(err, EINVAL, "'%s' after the @ is not a commit number or snapshot name",
+				config->at);
+	if (!*config->mount_point)
+		return afs_fail(err, EINVAL, "the mount point's name is empty");
+	return afs_idmap_choose(config->settings, geteuid(), getegid(), &idmap, err);
+}
+
+int run_mount(struct invocation *invocation, const struct mount_manners *manners)
+{
+	const GPtrArray *operands = invocation->operands;
+	const char *ref = operands->pdata[0];
+	const char *at = strchr(ref, '@');
+	g_autofree char *session = g_strndup(ref, strcspn(ref, "@"));
+	g_autofree char *dir = operands->len > 1 ? g_strdup(operands->pdata[1]) : default_mount_point(ref);
+	struct afs_daemon_config config = { .settings = &invocation->settings,
+					    .session = session,
+					    .at = at ? at + 1 : NULL,
+					    .mount_point = dir };
+	AFS_AUTO(afs_store) *store = NULL;
+	struct afs_error err;
+
+	fill_standard_streams();
+	if (check_arguments(&config, &err) < 0 ||
+	    open_store(&invocation->settings, manners->has_default_store, &store, &err) < 0)
+		return report_error(&err,
+				    err.code == EINVAL ? manners->usage_status : manners->failure_status);
+	if (invocation->fake)
+		return EXIT_SUCCESS;
+	config.store = store;
+	if (invocation->settings.foreground)
+		return serve(invocation, &config, manners->failure_status);
+	return serve_in_background(invocation, &config, manners->failure_status);
+}
+
+static int run(struct invocation *invocation)
+{
+	return run_mount(invocation, &(struct mount_manners){ true, EXIT_USAGE, EXIT_FAILURE });
+}
+
+const struct command mount_command = {
+	.name = "mount",
+	.operands = "SESSION[@COMMIT] [DIR]",
+	.operands_min = 1,
+	.operands_max = 2,
+	.scopes = AFS_SCOPE_STORE | AFS_SCOPE_MOUNT | SCOPE_REPORT,
+	.summary = "Create or resume a session at DIR, by default /workspace/SESSION",
+	.run = run,
+};

@@ -1,0 +1,65 @@
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "cli.h"
+
+void print_version(void)
+{
+	puts(PACKAGE_STRING);
+}
+
+void print_line(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_autofree char *text = g_strdup_vprintf(format, args);
+	va_end(args);
+
+	g_autofree char *line = afs_printable(text);
+
+	puts(g_strchomp(line));
+}
+
+void print_json(const json_t *value)
+{
+	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+	putchar('\n');
+}
+
+const char *text_of(const json_t *object, const char *name)
+{
+	const char *text = json_string_value(json_object_get(object, name));
+
+	return text ? text : "";
+}
+
+uint64_t count_of(const json_t *object, const char *name)
+{
+	return (uint64_t)json_integer_value(json_object_get(object, name));
+}
+
+int report_error(const struct afs_error *err, int status)
+{
+	g_autofree char *line = afs_printable(err->msg);
+
+	fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
+	return status;
+}
+
+int report_usage(const struct afs_error *err, const char *title, int status)
+{
+	report_error(err, status);
+	fprintf(stderr, "See '%s --help'.\n", title);
+	return status;
+}
+
+int finish_output(int status)
+{
+	if ((fflush(stdout) == 0 && !ferror(stdout)) || status != EXIT_SUCCESS)
+		return status;
+	fprintf(stderr, "%s: cannot write to standard output\n", program_invocation_short_name);
+	return EXIT_FAILURE;
+}
