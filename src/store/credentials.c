@@ -31,11 +31,14 @@ void afs_keys_unref(struct afs_keys *keys)
 		g_atomic_rc_box_release_full(keys, keys_clear);
 }
 
-/* A secret that was piped into a variable often ends in a newline. */
+/* A secret that was piped into a variable often ends in a newline, and one from a file may have quotes. */
 static char *trimmed(const char *text)
 {
 	g_autofree char *copy = g_strstrip(g_strdup(text ?: ""));
+	size_t length = strlen(copy);
 
+	if (length >= 2 && strchr("\"'", *copy) && copy[length - 1] == *copy)
+		return length > 2 ? g_strndup(copy + 1, length - 2) : NULL;
 	return *copy ? g_steal_pointer(&copy) : NULL;
 }
 

@@ -16,7 +16,7 @@ struct retry_store {
 struct retry {
 	struct afs_store *store;
 	int64_t since_ms;
-	int failures;
+	unsigned failures;
 };
 
 static struct afs_store *inner_of(struct afs_store *store)
@@ -29,7 +29,7 @@ static struct retry retry_start(struct afs_store *store)
 	return (struct retry){ .store = store, .since_ms = afs_system.monotonic_ms() };
 }
 
-static int64_t backoff_ms(int failures)
+static int64_t backoff_ms(unsigned failures)
 {
 	int64_t ceiling_ms = MIN((int64_t)FIRST_BACKOFF_MS << MIN(failures, 16), MAX_BACKOFF_MS);
 	uint32_t jitter;

@@ -214,8 +214,11 @@ static int remove_together(struct afs_s3_store *s3, const char *const *keys, siz
 
 	afs_fields_add(query, "delete", "");
 	afs_fields_add(headers, "Content-Type", "application/xml");
-	if (afs_s3_send(s3, &request, &reply, err) < 0 ||
-	    afs_s3_parse_removal(afs_bytes_of(reply.body), &fault, err) < 0)
+
+	int rc = afs_s3_send(s3, &request, &reply, err);
+	if (reply.status >= 400 && (rc == -ENOTSUP || rc == -EPROTO || rc == -ENOENT))
+		return afs_fail(err, ENOTSUP, "the server has no DeleteObjects");
+	if (rc < 0 || afs_s3_parse_removal(afs_bytes_of(reply.body), &fault, err) < 0)
 		return afs_error_result(err);
 	if (!*fault.code)
 		return 0;
@@ -235,7 +238,7 @@ static int s3_remove(struct afs_store *store, const char *const *keys, size_t co
 	}
 
 	int rc = together ? remove_together(s3, keys, count, err) : 0;
-	if (rc == -ENOTSUP || rc == -EPROTO || rc == -ENOENT) /* a server without DeleteObjects */
+	if (rc == -ENOTSUP)
 		s3->attempts.remove_batch = 1;
 	else if (together)
 		return rc < 0 ? afs_s3_wrap(s3, "remove", keys[0], err) : 0;

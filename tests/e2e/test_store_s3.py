@@ -27,7 +27,14 @@ class Caller:
         self.program, self.bucket, self.environment = program, bucket, environment
 
     def start(self, verb, *keys, patience_ms=30_000, wrapper=()):
-        command = [*wrapper, self.program, f"s3://{self.bucket}", str(patience_ms), verb, *(keys or ["a", "b"])]
+        command = [
+            *wrapper,
+            self.program,
+            f"s3://{self.bucket}",
+            str(patience_ms),
+            verb,
+            *(keys or ["a", "b"]),
+        ]
         return subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE, text=True)
 
     def __call__(self, *arguments, **options):
@@ -58,7 +65,9 @@ def front(server):
 def call(server, front, tmp_path, pytestconfig):
     build = Path(os.environ.get("AGENTFS_BUILD", pytestconfig.rootpath / "build/test"))
     settings = {"HOME": str(tmp_path), "PATH": os.environ["PATH"], "AWS_ENDPOINT_URL": front.endpoint}
-    return Caller(build / "tests/unit/store_call", server.new_bucket(), server.credentials.environment() | settings)
+    return Caller(
+        build / "tests/unit/store_call", server.new_bucket(), server.credentials.environment() | settings
+    )
 
 
 class Scripted(http.server.BaseHTTPRequestHandler):
@@ -169,7 +178,11 @@ def test_removal_falls_back_to_single_keys(server, call, front):
 def test_rotated_keys_are_picked_up(call, serve, tmp_path):
     file = tmp_path / "keys"
     file.write_text("[default]\naws_access_key_id = old\naws_secret_access_key = s\n")
-    call.environment |= {"AWS_SHARED_CREDENTIALS_FILE": str(file), "AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
+    call.environment |= {
+        "AWS_SHARED_CREDENTIALS_FILE": str(file),
+        "AWS_ACCESS_KEY_ID": "",
+        "AWS_SECRET_ACCESS_KEY": "",
+    }
 
     def script(request):
         if "Credential=new/" in request.headers["Authorization"]:
@@ -198,7 +211,11 @@ def test_the_servers_clock_is_followed(call, serve):
 
 def page(*names, token=None):
     folders = "".join(f"<CommonPrefixes><Prefix>{name}</Prefix></CommonPrefixes>" for name in names)
-    end = f"true</IsTruncated><NextContinuationToken>{token}</NextContinuationToken>" if token else "false</IsTruncated>"
+    end = (
+        f"true</IsTruncated><NextContinuationToken>{token}</NextContinuationToken>"
+        if token
+        else "false</IsTruncated>"
+    )
     return 200, {}, f"<ListBucketResult>{folders}<IsTruncated>{end}</ListBucketResult>"
 
 
@@ -210,7 +227,12 @@ BAD_ANSWERS = {
     "a web server's 404": ("get", [(404, {}, "<html/>")], "ENXIO", "no S3 bucket"),
     "a web server's 404 to HEAD": ("head", [(404, {}, "<html/>")] * 2, "ENXIO", "no S3 bucket"),
     "a web server's 200": ("put", [(200, {}, "<html/>")], "EPROTO", "no ETag"),
-    "another region": ("get", [(301, {"x-amz-bucket-region": "eu-west-3"}, "")], "EPROTO", "region to eu-west-3"),
+    "another region": (
+        "get",
+        [(301, {"x-amz-bucket-region": "eu-west-3"}, "")],
+        "EPROTO",
+        "region to eu-west-3",
+    ),
     "control characters": ("get", [(400, {}, "<Error><Message>a\nb</Message></Error>")], "EPROTO", r"a\x0ab"),
     "the range ignored": ("range", [(200, OBJECT, "012")], "EPROTO", "range"),
     "another range": ("range", [ranged("1-3/9", "123")], "EPROTO", "range"),
@@ -271,6 +293,9 @@ def test_virtual_host_style(call, serve, tmp_path):
     seen = serve(lambda _: (200, OBJECT, "content"))
     port = call.environment["AWS_ENDPOINT_URL"].rpartition(":")[2]
     (tmp_path / "config").write_text("[default]\ns3 =\n  addressing_style = virtual\n")
-    call.environment |= {"AWS_CONFIG_FILE": str(tmp_path / "config"), "AWS_ENDPOINT_URL": f"http://localhost:{port}"}
+    call.environment |= {
+        "AWS_CONFIG_FILE": str(tmp_path / "config"),
+        "AWS_ENDPOINT_URL": f"http://localhost:{port}",
+    }
     assert call("get", "a b") == "content"
     assert (seen[0].headers["Host"], seen[0].path) == (f"{call.bucket}.localhost:{port}", "/a%20b")

@@ -135,6 +135,7 @@ static const struct setting_row key_rows[] = {
 	{ "as Notepad saves it", .expected = "id/a#b;c=/-",
 	  .credentials_file = "\xef\xbb\xbf[ default ] # mine\r\n\r\n; old\r\n  AWS_Access_Key_ID = id  # "
 			      "new\r\n\taws_secret_access_key=a#b;c= " },
+	{ "in quotes", .expected = "id/s/-", .env = "AWS_ACCESS_KEY_ID=\"id\"|AWS_SECRET_ACCESS_KEY='s'" },
 	{ "half a pair", .expected = "secret access key is missing from the environment",
 	  .env = "AWS_ACCESS_KEY_ID=id", .credentials_file = FILE_KEYS("default") },
 	{ "a line break in a token", .expected = "copy it again",
