@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LoseReply, Minio, Proxy, Reset, Status, Truncate
+from harness import LoseReply, Proxy, Reset, Status, Truncate
 
 FAULTS = {
     "none": [],
@@ -15,21 +15,15 @@ FAULTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Minio(tmp_path_factory.mktemp("minio")) as running:
-        yield running
-
-
 @pytest.mark.parametrize("faults", FAULTS)
-def test_contract(server, faults, tmp_path, pytestconfig):
+def test_contract(minio, faults, tmp_path, pytestconfig):
     build = Path(os.environ.get("AGENTFS_BUILD", pytestconfig.rootpath / "build/test"))
-    with Proxy(server) as proxy:
+    with Proxy(minio) as proxy:
         rules = [proxy.inject(fault, method=method, percent=share) for fault, method, share in FAULTS[faults]]
-        environment = server.credentials.environment() | {
+        environment = minio.credentials.environment() | {
             "HOME": str(tmp_path),
-            "AWS_ENDPOINT_URL": proxy.endpoint if rules else server.endpoint,
-            "AGENTFS_TEST_STORE": f"s3://{server.new_bucket()}/a prefix+&",
+            "AWS_ENDPOINT_URL": proxy.endpoint if rules else minio.endpoint,
+            "AGENTFS_TEST_STORE": f"s3://{minio.new_bucket()}/a prefix+&",
         }
         subprocess.run([build / "tests/unit/test_store_contract"], env=environment, check=True)
     assert all(rule.hits for rule in rules)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Hang, Minio, Proxy, Status, wait_until
+from harness import Hang, Proxy, Status, wait_until
 
 CALLS = ["get", "head", "put", "list", "remove"]
 OBJECT = {"ETag": '"e"'}
@@ -49,24 +49,18 @@ def assert_error(output, code, *phrases):
     assert all(phrase in output for phrase in phrases), output
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Minio(tmp_path_factory.mktemp("minio")) as running:
+@pytest.fixture
+def front(minio):
+    with Proxy(minio) as running:
         yield running
 
 
 @pytest.fixture
-def front(server):
-    with Proxy(server) as running:
-        yield running
-
-
-@pytest.fixture
-def call(server, front, tmp_path, pytestconfig):
+def call(minio, front, tmp_path, pytestconfig):
     build = Path(os.environ.get("AGENTFS_BUILD", pytestconfig.rootpath / "build/test"))
     settings = {"HOME": str(tmp_path), "PATH": os.environ["PATH"], "AWS_ENDPOINT_URL": front.endpoint}
     return Caller(
-        build / "tests/unit/store_call", server.new_bucket(), server.credentials.environment() | settings
+        build / "tests/unit/store_call", minio.new_bucket(), minio.credentials.environment() | settings
     )
 
 
@@ -110,17 +104,17 @@ def serve(call):
     ("variable", "phrase"),
     [("AWS_ACCESS_KEY_ID", "access key id is unknown"), ("AWS_SECRET_ACCESS_KEY", "secret key is wrong")],
 )
-def test_wrong_keys(server, call, verb, variable, phrase):
-    call.environment |= {variable: "hunter2-hunter2", "AWS_ENDPOINT_URL": server.endpoint}
+def test_wrong_keys(minio, call, verb, variable, phrase):
+    call.environment |= {variable: "hunter2-hunter2", "AWS_ENDPOINT_URL": minio.endpoint}
     output = call(verb)
     assert_error(output, "EACCES", phrase, "from the environment")
     assert "hunter2" not in output
 
 
 @pytest.mark.parametrize("verb", CALLS)
-def test_missing_bucket(server, call, verb):
+def test_missing_bucket(minio, call, verb):
     call.bucket = "no-such-bucket"
-    call.environment["AWS_ENDPOINT_URL"] = server.endpoint
+    call.environment["AWS_ENDPOINT_URL"] = minio.endpoint
     assert_error(call(verb), "ENXIO", "s3://no-such-bucket", "does not exist")
 
 
@@ -166,12 +160,12 @@ def test_an_upload_is_one_request_with_a_signed_checksum(call, front):
     assert "SignedHeaders=content-md5;" in request.headers["authorization"]
 
 
-def test_removal_falls_back_to_single_keys(server, call, front):
+def test_removal_falls_back_to_single_keys(minio, call, front):
     for key in "abc":
-        server.client.put(call.bucket, key, b"x")
+        minio.client.put(call.bucket, key, b"x")
     front.inject(Status(501, "NotImplemented"), method="POST")
     assert call("remove", "a", "b") == ""
-    assert list(server.client.list(call.bucket)) == ["c"]
+    assert list(minio.client.list(call.bucket)) == ["c"]
     assert front.traffic().by_method == {"POST": 1, "DELETE": 2}
 
 
