@@ -35,7 +35,11 @@ static int explain_no_daemon(const struct afs_mount *mount, bool unmounting, str
 			"unmounted %s, but its daemon had died, so NOT everything may be in the store; "
 			"mount the session again on this host to save the rest",
 			mount->dir);
-	return afs_wrap(err, "%s: if its daemon has died, mount the session there again", mount->dir);
+
+	struct afs_error cause = *err;
+
+	return afs_fail(err, cause.code, "%s: %s; if it has died, mount the session there again", mount->dir,
+			cause.msg);
 }
 
 static int ask_daemon(const char *path, const struct command *command, json_t **ret, struct afs_error *err)

@@ -204,7 +204,7 @@ void afs_daemon_detach(struct afs_daemon *daemon)
 int afs_daemon_flush_mapped(struct afs_daemon *daemon, struct afs_error *err)
 {
 	/* The kernel flushes before it lets an unmount through. */
-	if (daemon->read_only || daemon->unmounted || !afs_loop_is_connected(daemon->loop))
+	if (daemon->read_only || daemon->flushed_for_good || !afs_loop_is_connected(daemon->loop))
 		return 0;
 	return afs_mapped_pages_flush(daemon->loop, afs_control_dir(daemon->control), err);
 }

@@ -71,14 +71,13 @@ static int run_sync(void *arg, G_GNUC_UNUSED const json_t *request, json_t *repl
 static int unmount(struct afs_daemon *daemon, G_GNUC_UNUSED json_t *reply, struct afs_error *err)
 {
 	AFS_LOCKED(&daemon->mount_lock);
-	struct afs_error ignored;
+	/* For copies of the mount in other namespaces, which do not make it busy and end with the daemon. If
+	 * this fails and there is such a copy, closing will say so. */
+	bool flushed = afs_daemon_flush_mapped(daemon, err) == 0;
 
-	/* For copies of the mount in other namespaces, which do not make it busy and end with the daemon. The
-	 * kernel sees to ours, so a mount that cannot be flushed can still be unmounted. */
-	afs_daemon_flush_mapped(daemon, &ignored);
 	if (afs_unmount(afs_control_dir(daemon->control), false, err) < 0)
 		return afs_error_result(err);
-	daemon->unmounted = true;
+	daemon->flushed_for_good = flushed;
 	eventfd_write(daemon->stop_fd, 1);
 	return 0;
 }

@@ -22,8 +22,8 @@ struct afs_daemon {
 	/* A command uses the loop or the workspace only with in_use read-locked and closing unset. */
 	GRWLock in_use;
 	atomic_bool closing;
-	GMutex mount_lock; /* around touching the mount, so that a flush does not make an unmount busy */
-	bool unmounted;    /* mount_lock: by a command, with the pages flushed */
+	GMutex mount_lock;     /* around touching the mount, so that a flush does not make an unmount busy */
+	bool flushed_for_good; /* mount_lock: the umount command did so, and then unmounted */
 
 	GMutex lock;
 	GCond close_tried;

@@ -83,12 +83,16 @@ static void on_symlink(fuse_req_t req, const char *target, fuse_ino_t dir, const
 		   NULL);
 }
 
-static void on_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,
+/* Only for O_TMPFILE. Refused a plain CREATE, the kernel makes files with MKNOD, which is as many round trips
+ * and is not followed by a RELEASE. */
+static void on_create(fuse_req_t req, fuse_ino_t dir, G_GNUC_UNUSED const char *name, mode_t mode,
 		      struct fuse_file_info *file)
 {
-	file->keep_cache = 1;
-	make_inode(req, dir, afs_request_opcode() == FUSE_TMPFILE ? NULL : name,
-		   (struct afs_new_inode){ .mode = S_IFREG | (mode & ALLPERMS) }, file);
+	if (afs_request_opcode() == FUSE_TMPFILE)
+		make_inode(req, dir, NULL, (struct afs_new_inode){ .mode = S_IFREG | (mode & ALLPERMS) },
+			   file);
+	else
+		fuse_reply_err(req, ENOSYS);
 }
 
 static void on_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t dir, const char *name)
