@@ -1,1 +1,28 @@
 include tests/harness/local.mk
+
+noinst_PROGRAMS += bench/floor
+bench_floor_SOURCES = bench/floor.c
+bench_floor_LDADD = $(FUSE_LIBS) $(GLIB_LIBS)
+
+EXTRA_DIST += \
+	bench/__init__.py \
+	bench/__main__.py \
+	bench/commands.py \
+	bench/fixtures.py \
+	bench/jobs.py \
+	bench/peers.py \
+	bench/project/package-lock.json \
+	bench/project/package.json \
+	bench/report.py \
+	bench/results.py \
+	bench/runner.py \
+	bench/server_rate.py \
+	bench/subjects.py \
+	bench/system.py \
+	bench/targets.py \
+	bench/workloads.py \
+	docs/performance.md
+
+.PHONY: bench
+bench: all
+	PYTHONPATH=$(abs_top_srcdir) python3 -B -m bench --build $(abs_top_builddir) $(BENCH_FLAGS)

@@ -8,5 +8,6 @@ EXTRA_DIST += \
 	tests/harness/s3.py \
 	tests/harness/sigv4.py \
 	tests/harness/test_harness.py \
+	tests/harness/test_verdicts.py \
 	tests/harness/traffic.py \
 	tests/harness/wire.py

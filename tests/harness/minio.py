@@ -23,6 +23,7 @@ class Minio:
         self.credentials = Credentials(secrets.token_hex(8), secrets.token_hex(16))
         self.client = Client(self.port, self.credentials)
         directory.mkdir(parents=True, exist_ok=True)
+        self.data = directory / "data"
         self._log = directory / "minio.log"
         environment = {
             "PATH": os.environ["PATH"],
@@ -32,7 +33,7 @@ class Minio:
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
         }
-        command = [program, "server", "--address", f"{LOOPBACK}:{self.port}", f"{directory}/data"]
+        command = [program, "server", "--address", f"{LOOPBACK}:{self.port}", str(self.data)]
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
         try:

@@ -1,0 +1,174 @@
+"""Takes one system through the rows."""
+
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import Minio, Proxy
+
+from .commands import Command, FailedError, run
+from .fixtures import Fixtures
+from .results import Metric, Results, Sample
+from .system import PATIENCE_S, Site, System
+from .workloads import Check, Row
+
+TROUBLE = (FailedError, OSError, subprocess.TimeoutExpired)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What every system's turn shares."""
+
+    directory: Path
+    build: Path
+    fixtures: Fixtures
+    minio: Minio
+    proxy: Proxy
+    results: Results
+
+    def drop_bucket(self, bucket: str) -> None:
+        # Asked to delete it, MinIO would do so in the background of some later row.
+        shutil.rmtree(self.minio.data / bucket, ignore_errors=True)
+
+
+class Turn:
+    """Rows share a filesystem. After one that fails or is stopped, the rest get a new one."""
+
+    def __init__(self, bench: Bench, kind: type[System], limit_s: Callable[[Row], float]) -> None:
+        self._bench = bench
+        self._kind = kind
+        self._limit_s = limit_s
+        self._system: System | None = None
+        self._done: set[str] = set()
+        self._unchecked: list[tuple[Check, Sample]] = []
+
+    def take(self, rows: Sequence[Row]) -> None:
+        try:
+            for row in rows:
+                if self._kind.has_bucket or not row.cold:
+                    self._bench.results.add(row.name, self._kind.name, self._attempt(row))
+            self._check()
+        finally:
+            self._discard()
+
+    def _attempt(self, row: Row) -> Sample:
+        if missing := [name for name in row.needs if name not in self._done]:
+            return Sample(problem=f"not run: it needs {missing[0]}")
+        if not row.follows_on:
+            self._check()
+        if self._kind.starts_afresh and not row.needs:
+            self._discard()
+        sample = Sample()
+        try:
+            self._measure(self._prepare(row), row, sample)
+        except TROUBLE as error:
+            sample = Sample(problem=f"failed: {error}")
+        if sample.problem or sample.lower_bounds:
+            self._discard()
+        else:
+            self._done.add(row.name)
+            self._unchecked += [(check, sample) for check in row.checks]
+        outcome = (
+            sample.problem or f"{'over ' if sample.lower_bounds else ''}{sample.figures['returned_s']:.2f} s"
+        )
+        print(f"{self._kind.name} {row.name}: {outcome}", file=sys.stderr)
+        return sample
+
+    def _prepare(self, row: Row) -> System:
+        if self._system is None:
+            bench = self._bench
+            bucket = bench.minio.new_bucket()
+            site = Site(
+                bench.directory / bucket, bench.build, bench.proxy.endpoint, bucket, bench.minio.credentials
+            )
+            self._system = self._kind(site)
+            self._system.create()
+            self._system.mount()
+        for command in row.prepare:
+            self._run(self._system, command, PATIENCE_S)
+        if not row.cold:
+            self._system.save(PATIENCE_S)
+        if row.remounts:
+            self._system.unmount()
+            if not row.times_mount:
+                self._system.mount()
+        return self._system
+
+    def _measure(self, system: System, row: Row, sample: Sample) -> None:
+        limit_s = self._limit_s(row)
+        self._bench.proxy.take_traffic()
+        start = time.monotonic()
+        if row.times_mount:
+            system.mount()
+        try:
+            self._run(system, row.work, limit_s)
+        except TimeoutError:
+            sample.lower_bounds += ["returned_s", "saved_s"]
+        returned = time.monotonic()
+        sample.figures["returned_s"] = returned - start
+        if row.writes and system.has_bucket:
+            saved = returned if sample.lower_bounds else self._save(system, limit_s, sample, returned)
+            sample.figures["saved_s"] = saved - start
+            sample.figures["saving_s"] = saved - returned
+        if system.has_bucket:
+            self._count(system, sample)
+
+    def _save(self, system: System, limit_s: float, sample: Sample, returned: float) -> float:
+        """Returns the moment at which it was all in the bucket, or the last at which it surely was not."""
+        try:
+            system.save(limit_s)
+        except TimeoutError:
+            sample.lower_bounds += ["saved_s", "saving_s"]
+            # It may have finished uploading and only failed to say so.
+            return max([returned, *(r.finished_at or 0 for r in self._bench.proxy.traffic())])
+        return time.monotonic()
+
+    def _count(self, system: System, sample: Sample) -> None:
+        traffic = self._bench.proxy.take_traffic()
+        counts: dict[Metric, float] = {
+            "requests": len(traffic),
+            "puts": traffic.by_method["PUT"],
+            "bytes_up": traffic.bytes_up,
+            "bytes_down": traffic.bytes_down,
+        }
+        sample.requests_by_method = dict(traffic.by_method)
+        sample.figures |= counts
+        sample.figures["peak_mb"] = system.peak_memory_bytes() / 1e6
+        if sample.lower_bounds:
+            sample.lower_bounds += counts
+
+    def _check(self) -> None:
+        """Runs each waiting check once, however many rows share it."""
+        while self._unchecked and self._system:
+            check = self._unchecked[0][0]
+            problem = self._problem_with(self._system, check)
+            for waiting, sample in self._unchecked:
+                if waiting == check:
+                    sample.problem = sample.problem or problem
+            self._unchecked = [entry for entry in self._unchecked if entry[0] != check]
+
+    def _problem_with(self, system: System, check: Check) -> str:
+        try:
+            output = self._run(system, check.command, PATIENCE_S)
+        except TimeoutError as error:
+            return f"not verified: {error}"
+        except TROUBLE as error:
+            return f"wrong content: {error}"
+        return "" if output == check.expected else f"wrong content: got {output[:70]!r}"
+
+    def _run(self, system: System, command: Command, limit_s: float) -> str:
+        return run(command, cwd=system.root, environment=self._bench.fixtures.environment, limit_s=limit_s)
+
+    def _discard(self) -> None:
+        for _, sample in self._unchecked:
+            sample.problem = "not verified: the next row did not finish"
+        self._unchecked.clear()
+        self._done.clear()
+        if self._system:
+            self._system.destroy()
+            self._bench.drop_bucket(self._system.site.bucket)
+            self._system = None

@@ -1,0 +1,155 @@
+"""What agentfs must reach, and whether a run shows that it does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .jobs import COMMITS
+from .peers import PEERS
+from .results import Metric, Results
+
+Outcome = Literal["met", "missed", "undecided"]
+
+EVERY_PEER = tuple(peer.name for peer in PEERS)
+# No target against peers is met in the absence of these.
+RIVALS = ("zerofs", "geesefs", "juicefs")
+MAX_PEAK_MB = 140
+UNITS: dict[Metric, str] = {
+    "returned_s": "s",
+    "saving_s": "s more until in the bucket",
+    "requests": "requests",
+    "puts": "PUTs",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    row: str
+    target: str
+    measured: str
+    outcome: Outcome
+
+
+def met_if(condition: bool) -> Outcome:
+    return "met" if condition else "missed"
+
+
+@dataclass(frozen=True)
+class AtMost:
+    row: str
+    metric: Metric
+    most: float
+    least: float = 0
+
+    def __str__(self) -> str:
+        return f"{f'{self.least:g} to' if self.least else 'at most'} {self.most:g} {UNITS[self.metric]}"
+
+    def judge(self, ours: float, _: Results) -> tuple[str, Outcome]:
+        return f"{round(ours, 3):g}", met_if(self.least <= ours <= self.most)
+
+
+@dataclass(frozen=True)
+class NearFloor:
+    row: str
+    factor: float
+    floor_row: str = ""
+    metric: Metric = "returned_s"
+
+    def __str__(self) -> str:
+        return f"at most {self.factor:g} times the floor{self.floor_row and f' of {self.floor_row}'}"
+
+    def judge(self, ours: float, results: Results) -> tuple[str, Outcome]:
+        row = self.floor_row or self.row
+        floor = results.median(row, "floor", self.metric)
+        if floor is None or floor.is_lower_bound or results.problem(row, "floor"):
+            return "no figure for the floor", "undecided"
+        return f"{ours / floor.value:.2f}", met_if(ours <= self.factor * floor.value)
+
+
+@dataclass(frozen=True)
+class BeatsPeers:
+    row: str
+    factor: float = 1
+    metric: Metric = "returned_s"
+    peers: Sequence[str] = EVERY_PEER
+
+    def __str__(self) -> str:
+        whom = "any peer" if self.peers == EVERY_PEER else ", ".join(self.peers)
+        return f"faster than {whom}" if self.factor == 1 else f"{self.factor:g} times as fast as {whom}"
+
+    def judge(self, ours: float, results: Results) -> tuple[str, Outcome]:
+        theirs = {peer: f for peer in self.peers if (f := results.median(self.row, peer, self.metric))}
+        # One that was stopped early may yet be slower than one that finished and beat us.
+        ahead = {p: f for p, f in theirs.items() if f.value <= self.factor * ours and not f.is_lower_bound}
+        if not theirs:
+            return "no figure for a peer", "undecided"
+        peer, best = min((ahead or theirs).items(), key=lambda item: item[1].value)
+        measured = f"{'over ' if best.is_lower_bound else ''}{best.value / ours:.2f} ({peer})"
+        if ahead:
+            return measured, "missed"
+        if absent := [name for name in RIVALS if name in self.peers and name not in theirs]:
+            return f"{measured}, without {', '.join(absent)}", "undecided"
+        return measured, "met" if best.value > self.factor * ours else "undecided"
+
+
+Target = AtMost | NearFloor | BeatsPeers
+
+
+def saved_promptly(row: str) -> list[Target]:
+    return [AtMost(row, "saving_s", 0.5), AtMost(row, "requests", 40)]
+
+
+TARGETS: list[Target] = [
+    NearFloor("untar", 1.4),
+    BeatsPeers("untar", 4),
+    *saved_promptly("untar"),
+    NearFloor("read", 1.3),
+    AtMost("read", "requests", 0),
+    AtMost("mount", "returned_s", 0.25),
+    NearFloor("cold-read", 2, floor_row="read"),
+    AtMost("cold-read", "requests", 60),
+    NearFloor("clone", 1.3),
+    BeatsPeers("clone", 4),
+    *saved_promptly("clone"),
+    NearFloor("status", 1.3),
+    AtMost("status", "requests", 0),
+    NearFloor("rm", 2),
+    NearFloor("npm", 1.15),
+    BeatsPeers("npm", 2),
+    *saved_promptly("npm"),
+    # One each, one for the sync that ends the row, and one if the lease falls due.
+    AtMost("sqlite", "puts", COMMITS + 2, least=COMMITS),
+    BeatsPeers("sqlite", peers=["geesefs"]),
+    BeatsPeers("write-large", metric="saved_s"),
+    BeatsPeers("read-large"),
+]
+
+
+def deciding_time_s(row: str, results: Results) -> float:
+    """A peer that is still at work after this long has lost the row."""
+    return max(
+        (
+            target.factor * ours.value
+            for target in TARGETS
+            if isinstance(target, BeatsPeers) and target.row == row
+            if (ours := results.median(row, "agentfs", target.metric))
+        ),
+        default=0,
+    )
+
+
+def judge(target: Target, results: Results) -> Verdict:
+    ours = results.median(target.row, "agentfs", target.metric)
+    problem = results.problem(target.row, "agentfs")
+    if problem or ours is None or ours.is_lower_bound:
+        return Verdict(target.row, str(target), problem.partition(":")[0] or "stopped", "missed")
+    return Verdict(target.row, str(target), *target.judge(ours.value, results))
+
+
+def verdicts(results: Results) -> list[Verdict]:
+    """On the rows that agentfs was given."""
+    found = [judge(target, results) for target in TARGETS if results.of(target.row, "agentfs")]
+    if peak_mb := results.peak_mb("agentfs"):
+        outcome = met_if(peak_mb < MAX_PEAK_MB)
+        found.append(Verdict("memory", f"under {MAX_PEAK_MB} MB", f"{peak_mb:.0f}", outcome))
+    return found
