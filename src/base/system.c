@@ -27,4 +27,4 @@ static void real_random(void *buffer, size_t size)
 		g_error("the kernel gives no random bytes");
 }
 
-struct afs_system afs_system = { real_wall_time, real_monotonic_ms, real_sleep_ms, real_random };
+struct afs_system afs_system = { real_wall_time, real_monotonic_ms, real_sleep_ms, real_random, true };

@@ -1,6 +1,7 @@
-/* Time and randomness, behind one table so that a simulation can make both repeatable. */
+/* Time, randomness and threads, behind one table so that a simulation can make both repeatable. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <time.h>
@@ -10,6 +11,7 @@ struct afs_system {
 	int64_t (*monotonic_ms)(void);
 	void (*sleep_ms)(int64_t ms);
 	void (*random)(void *buffer, size_t size);
+	bool threaded; /* false: all work happens in the calls that ask for it, and none in the background */
 };
 
 /* The real system, unless a test replaces it before starting any thread. */

@@ -31,8 +31,6 @@ struct afs_workspace_config {
 	bool must_exist;
 	uint32_t root_uid, root_gid; /* the owner of a new session's root */
 	int64_t deadline_ms; /* how long a sync or cold read waits without progress; 0 for the default */
-	/* Start no thread: changes are committed only by afs_workspace_sync() and afs_workspace_close(). */
-	bool single_threaded;
 };
 
 struct afs_workspace_status {

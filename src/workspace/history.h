@@ -1,0 +1,22 @@
+/* Which commits a session retains. */
+#pragma once
+
+#include "workspace/entry.h"
+
+#define AFS_HISTORY_RECENT 16	 /* of any kind, so that a reader's commit outlives the next few */
+#define AFS_HISTORY_LABELLED 100 /* made by a sync, an unmount or a command */
+#define AFS_HISTORY_DISPLACED 100
+#define AFS_HISTORY_DISPLACED_MS ((int64_t)7 * 24 * 3600 * 1000)
+
+/* The commit that holds the entry's own files; NULL for a session that has none. */
+struct afs_retained *afs_history_newest(const struct afs_entry *entry);
+/* By number or by snapshot name. NULL if it is not retained. */
+const struct afs_retained *afs_history_find(const struct afs_entry *entry, const char *name);
+const struct afs_retained *afs_history_find_number(const struct afs_entry *entry, uint64_t number);
+/* The newest commit that reaches into that journal, or NULL. */
+const struct afs_retained *afs_history_find_journal(const struct afs_entry *entry, struct afs_id journal);
+
+/* Lists the entry itself as a commit, and drops those that fall out of the bounds. */
+void afs_history_append(struct afs_entry *entry);
+/* Labels the newest commit, unless it has a label. */
+void afs_history_label(struct afs_entry *entry, const char *label);

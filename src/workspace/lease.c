@@ -1,0 +1,80 @@
+#include "workspace/lease.h"
+
+#include <jansson.h>
+
+#include "base/log.h"
+#include "base/system.h"
+
+#define BODY_MAX 4096
+
+void afs_lease_parse(struct afs_bytes body, struct afs_lease *lease)
+{
+	json_auto_t *json = json_loadb((const char *)body.data, body.size, 0, NULL);
+	const char *holder = "";
+	json_int_t epoch = 0;
+	int held = 0;
+
+	if (json_unpack(json, "{s:I, s:b, s:s}", "epoch", &epoch, "held", &held, "holder", &holder) < 0 || epoch < 0)
+		epoch = held = 0;
+	lease->epoch = (uint64_t)epoch;
+	lease->held = held;
+	g_strlcpy(lease->holder, holder, sizeof(lease->holder));
+}
+
+int afs_lease_read(struct afs_store *store, const char *session, struct afs_lease *ret, struct afs_error *err)
+{
+	g_autofree char *key = afs_live_key(session);
+	g_autoptr(GBytes) body = NULL;
+	struct afs_lease lease = { 0 };
+	int rc = afs_store_get(store, key, &(struct afs_get){ .length = BODY_MAX }, &body, &lease.object, err);
+
+	if (rc < 0 && rc != -ENOENT)
+		return rc;
+	if (rc == 0)
+		afs_lease_parse(afs_bytes_of(body), &lease);
+	*ret = lease;
+	return 0;
+}
+
+int afs_lease_write(struct afs_store *store, const char *session, struct afs_lease *lease,
+		    const struct afs_put *condition, struct afs_error *err)
+{
+	g_autofree char *key = afs_live_key(session);
+	g_autofree char *host = afs_printable(g_get_host_name());
+	uint32_t nonce; /* ETags hash the body, and two writes must never share one */
+
+	afs_system.random(&nonce, sizeof(nonce));
+
+	json_auto_t *json = json_pack("{s:i, s:I, s:b, s:o, s:I}", "version", AFS_FORMAT_VERSION, "epoch",
+				      (json_int_t)lease->epoch, "held", lease->held, "holder",
+				      json_sprintf("process %d on %s", (int)getpid(), host), "nonce", (json_int_t)nonce);
+	g_autofree char *body = json_dumps(json, JSON_COMPACT);
+	struct afs_object_info written;
+
+	if (afs_store_put(store, key, afs_bytes_of_text(body), condition, &written, err) < 0)
+		return afs_error_result(err);
+	lease->object = written;
+	return 0;
+}
+
+int afs_lease_time_left(struct afs_store *store, const char *session, const struct afs_head *head,
+			struct afs_lease *ret_lease, int64_t *ret_ms, struct afs_error *err)
+{
+	const struct afs_entry *newest = head->newest;
+
+	*ret_ms = 0;
+	if (!newest || newest->kind == AFS_ENTRY_CLOSED || newest->kind == AFS_ENTRY_TOMBSTONE)
+		return 0;
+	if (afs_lease_read(store, session, ret_lease, err) < 0)
+		return afs_error_result(err);
+
+	/* A writer that has only just opened, or is a short command, has no lease: its entry's date stands in. */
+	bool leased = ret_lease->epoch == newest->epoch;
+	int64_t seen_ms = leased ? MAX(ret_lease->object.modified_ms, head->modified_ms) : head->modified_ms;
+
+	if (!leased)
+		g_strlcpy(ret_lease->holder, "another agentfs process", sizeof(ret_lease->holder));
+	if (!leased || ret_lease->held)
+		*ret_ms = CLAMP(seen_ms + AFS_LEASE_LAPSE_MS - afs_store_now_ms(store), 0, AFS_LEASE_LAPSE_MS);
+	return 0;
+}

@@ -1,0 +1,50 @@
+/* Checked frames and pages, from memory, else the local cache, else the store. Thread-safe. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "workspace/fetcher.h"
+#include "workspace/lru.h"
+#include "workspace/page.h"
+
+struct afs_reader {
+	struct afs_store *store;
+	struct afs_cache *cache;
+	struct afs_fetcher *fetcher;
+	struct afs_lru *frames, *pages;
+	atomic_uint_fast64_t cache_hits, cache_misses;
+};
+
+/* Borrows store and cache. */
+struct afs_reader *afs_reader_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms);
+void afs_reader_free(struct afs_reader *reader);
+AFS_DEFINE_AUTO(afs_reader, afs_reader_free)
+
+struct afs_lru *afs_page_lru_new(size_t budget_bytes);
+
+/* NULL unless the frame is on this host. */
+GBytes *afs_reader_find_frame(struct afs_reader *reader, const struct afs_ref *ref);
+/* Errors are afs_fetcher_get()'s; damage is -EIO. */
+int afs_reader_frame(struct afs_reader *reader, struct afs_call *call, const struct afs_ref *ref, GBytes **ret);
+
+/* NULL unless the page is on this host. */
+struct afs_page *afs_reader_find_page(struct afs_reader *reader, const struct afs_ref *ref);
+/* Fetches the page. With its parent given, the siblings stored near it come in the same request. */
+int afs_reader_fetch_page(struct afs_reader *reader, struct afs_call *call, const struct afs_ref *ref,
+			  const struct afs_page *parent, struct afs_page **ret);
+/* Puts pages in the SQLite cache. stored holds the bytes of their object from offset on. */
+void afs_reader_keep_pages(struct afs_reader *reader, const struct afs_ref *refs, size_t count,
+			   struct afs_bytes stored, uint64_t offset);
+
+/* Gathers frames that lie close together into few requests, and starts those. */
+struct afs_prefetch {
+	struct afs_reader *reader;
+	char *key;
+	uint64_t start, end;
+	bool full; /* the fetcher has no room for more */
+};
+
+void afs_prefetch_add(struct afs_prefetch *prefetch, const struct afs_ref *ref);
+void afs_prefetch_flush(struct afs_prefetch *prefetch);
+
+#define AFS_REQUEST_BYTES (4 * AFS_MIB)

@@ -1,0 +1,25 @@
+#include "workspace/session_id.h"
+
+#include <glib.h>
+#include <string.h>
+
+bool afs_session_id_is_valid(const char *id)
+{
+	size_t length = 0;
+
+	while (g_ascii_isalnum(id[length]) || (length > 0 && id[length] && strchr("._-", id[length])))
+		length++;
+	return length > 0 && length <= AFS_SESSION_ID_MAX && !id[length] && strcmp(id, "current") != 0;
+}
+
+int afs_session_id_check(const char *id, struct afs_error *err)
+{
+	if (afs_session_id_is_valid(id))
+		return 0;
+	if (strcmp(id, "current") == 0)
+		return afs_fail(err, EINVAL, "the session id \"current\" is reserved: choose another");
+	return afs_fail(err, EINVAL,
+			"bad session id \"%.64s\": use up to %d letters, digits, '.', '_' and '-', "
+			"starting with a letter or digit",
+			id, AFS_SESSION_ID_CHOSEN_MAX);
+}

@@ -1,0 +1,136 @@
+#include "workspace/staging.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+
+#define SERVING_FILE "epoch"
+#define RESERVE_FILE "reserve"
+#define RESERVE_BYTES (8 * AFS_MIB)
+#define DRAIN_WAIT_MS 600000
+#define POLL_MS 10
+
+static bool is_being_served(int dir_fd)
+{
+	AFS_AUTO_FD int fd = openat(dir_fd, SERVING_FILE, O_RDONLY | O_CLOEXEC);
+
+	return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0;
+}
+
+/* -EWOULDBLOCK leaves staging->fd open on the folder that another process has. */
+static int try_lock(struct afs_staging *staging, struct afs_error *err)
+{
+	struct stat st;
+
+	afs_closep(&staging->fd);
+	staging->fd = -1;
+	if (g_mkdir_with_parents(staging->path, 0700) < 0 && errno != ENOENT)
+		return afs_fail_errno(err, "create the state directory %s", staging->path);
+	staging->fd = open(staging->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (staging->fd < 0 || flock(staging->fd, LOCK_EX | LOCK_NB) < 0 || fstat(staging->fd, &st) < 0) {
+		/* Its last owner removes it on leaving. */
+		errno = errno == ENOENT ? EWOULDBLOCK : errno;
+		return afs_fail_errno(err, "lock %s", staging->path);
+	}
+	return st.st_nlink ? 0 : -EWOULDBLOCK;
+}
+
+static int lock_folder(struct afs_staging *staging, const char *session, const struct afs_contention *contention,
+		       struct afs_error *err)
+{
+	int64_t start_ms = afs_system.monotonic_ms();
+	/* The usual retries, but in small steps: after a plain umount the daemon needs a moment to notice. */
+	int64_t serving_ms = MAX(contention->wait_ms, (int64_t)AFS_BUSY_RETRIES * AFS_BUSY_PAUSE_MS);
+	int rc;
+
+	while ((rc = try_lock(staging, err)) == -EWOULDBLOCK) {
+		int64_t waited_ms = afs_system.monotonic_ms() - start_ms;
+
+		if (waited_ms >= serving_ms && is_being_served(staging->fd))
+			return afs_fail(err, EBUSY,
+					"session %s is already in use on this host: agentfs status says where; unmount "
+					"it, or mount with ro",
+					session);
+		if (waited_ms >= MAX(serving_ms, DRAIN_WAIT_MS))
+			return afs_fail(err, EBUSY,
+					"the last mount of session %s on this host is still saving: see agentfs status",
+					session);
+		afs_system.sleep_ms(POLL_MS);
+	}
+	return rc;
+}
+
+static int start_serving(struct afs_staging *staging, struct afs_error *err)
+{
+	uint64_t epoch;
+
+	staging->serving_fd = openat(staging->fd, SERVING_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	if (staging->serving_fd < 0 || TEMP_FAILURE_RETRY(flock(staging->serving_fd, LOCK_EX)) < 0)
+		return afs_fail_errno(err, "lock %s/" SERVING_FILE, staging->path);
+	if (afs_pread_all(staging->serving_fd, &epoch, sizeof(epoch), 0) == 0)
+		staging->last_epoch = GUINT64_FROM_LE(epoch);
+	return 0;
+}
+
+int afs_staging_open(const char *state_dir, const struct afs_store *store, const char *session,
+		     const struct afs_contention *contention, struct afs_staging **ret, struct afs_error *err)
+{
+	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, store->identity, -1);
+	struct afs_staging *staging = g_new(struct afs_staging, 1);
+
+	*staging = (struct afs_staging){
+		.path = g_strdup_printf("%s/journals/%s.%.16s", state_dir, session, digest), .fd = -1, .serving_fd = -1
+	};
+	if (lock_folder(staging, session, contention, err) < 0 || start_serving(staging, err) < 0) {
+		afs_staging_free(staging);
+		return afs_error_result(err);
+	}
+	*ret = staging;
+	return 0;
+}
+
+void afs_staging_free(struct afs_staging *staging)
+{
+	if (!staging)
+		return;
+	afs_closep(&staging->serving_fd);
+	afs_closep(&staging->fd);
+	g_free(staging->path);
+	g_free(staging);
+}
+
+int afs_staging_note_epoch(struct afs_staging *staging, uint64_t epoch, struct afs_error *err)
+{
+	uint64_t stored = GUINT64_TO_LE(epoch);
+
+	if (afs_pwrite_all(staging->serving_fd, afs_bytes_at(&stored, sizeof(stored)), 0) < 0)
+		return afs_fail_errno(err, "write to the state directory %s", staging->path);
+	return 0;
+}
+
+void afs_staging_stop_serving(struct afs_staging *staging)
+{
+	flock(staging->serving_fd, LOCK_UN);
+}
+
+void afs_staging_remove(struct afs_staging *staging)
+{
+	afs_staging_release_reserve(staging);
+	unlinkat(staging->fd, SERVING_FILE, 0);
+	rmdir(staging->path);
+}
+
+void afs_staging_fill_reserve(struct afs_staging *staging)
+{
+	AFS_AUTO_FD int fd = openat(staging->fd, RESERVE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (fd >= 0 && fallocate(fd, 0, 0, RESERVE_BYTES) < 0)
+		afs_staging_release_reserve(staging);
+}
+
+bool afs_staging_release_reserve(struct afs_staging *staging)
+{
+	return unlinkat(staging->fd, RESERVE_FILE, 0) == 0;
+}

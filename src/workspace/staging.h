@@ -1,0 +1,27 @@
+/* One session's folder in the state directory. It holds the journal, and only one process has it. */
+#pragma once
+
+#include "workspace/contention.h"
+#include "workspace/workspace.h"
+
+struct afs_staging {
+	char *path;
+	int fd;		/* locked for as long as this process may save the session */
+	int serving_fd; /* locked while it also takes new work; holds its epoch */
+	uint64_t last_epoch; /* of the process that had the folder before, which is dead; or 0 */
+};
+
+/* Waits for a process that is only saving. -EBUSY: one is serving. */
+int afs_staging_open(const char *state_dir, const struct afs_store *store, const char *session,
+		     const struct afs_contention *contention, struct afs_staging **ret, struct afs_error *err);
+void afs_staging_free(struct afs_staging *staging);
+
+int afs_staging_note_epoch(struct afs_staging *staging, uint64_t epoch, struct afs_error *err);
+void afs_staging_stop_serving(struct afs_staging *staging);
+/* For when nothing is unsaved and the session is closed. A folder with anything else in it stays. */
+void afs_staging_remove(struct afs_staging *staging);
+
+/* A file that holds some disk space back, so that deleting still works when the disk is full. */
+void afs_staging_fill_reserve(struct afs_staging *staging);
+/* False if it has been released already. */
+bool afs_staging_release_reserve(struct afs_staging *staging);

@@ -1,0 +1,90 @@
+#include "workspace/tree.h"
+
+int afs_tree_inode(struct afs_view *view, uint64_t ino, struct afs_inode *ret)
+{
+	struct afs_bytes value;
+	struct afs_key key;
+	int rc = afs_view_get(view, afs_key(&key, ino, AFS_KEY_INODE), &value);
+
+	if (rc <= 0)
+		return rc < 0 ? rc : -ESTALE;
+	return afs_inode_decode(ino, value, ret) ? 0 : afs_view_malformed(view, ino);
+}
+
+int afs_tree_link(struct afs_view *view, uint64_t dir, const char *name, struct afs_link *ret)
+{
+	struct afs_key key;
+	struct afs_bytes value, wanted = afs_key_named(&key, dir, AFS_KEY_NAME, name);
+	int rc = afs_view_get(view, wanted, &value);
+
+	return rc <= 0 || afs_name_decode(wanted, value, ret) ? rc : afs_view_malformed(view, dir);
+}
+
+int afs_tree_parent(struct afs_view *view, uint64_t ino, uint64_t *ret)
+{
+	AFS_AUTO_CURSOR cursor;
+
+	afs_cursor_init_kind(&cursor, view, ino, AFS_KEY_PARENT);
+
+	int rc = afs_cursor_next(&cursor);
+
+	if (rc < 0)
+		return rc;
+	*ret = rc ? afs_key_number(cursor.record.key, 0) : 0;
+	return 0;
+}
+
+int afs_tree_target(struct afs_view *view, uint64_t ino, char **ret)
+{
+	struct afs_bytes value;
+	struct afs_key key;
+	int rc = afs_view_get(view, afs_key(&key, ino, AFS_KEY_TARGET), &value);
+
+	if (rc < 0)
+		return rc;
+	if (!rc || !value.size || value.size >= PATH_MAX || memchr(value.data, 0, value.size))
+		return afs_view_malformed(view, ino);
+	*ret = g_strndup((const char *)value.data, value.size);
+	return 0;
+}
+
+void afs_tree_list(struct afs_cursor *cursor, struct afs_view *view, uint64_t dir, uint64_t cookie)
+{
+	struct afs_key key;
+
+	afs_cursor_init(cursor, view, afs_key_numbered(&key, dir, AFS_KEY_LISTING, ~(cookie - 1)), AFS_KEY_PREFIX_SIZE);
+}
+
+int afs_tree_next_link(struct afs_cursor *cursor, struct afs_link *ret)
+{
+	int rc = afs_cursor_next(cursor);
+
+	if (rc <= 0 || afs_listing_decode(cursor->record.key, cursor->record.value, ret))
+		return rc;
+	return afs_view_malformed(cursor->view, afs_key_ino(cursor->record.key));
+}
+
+void afs_tree_extents(struct afs_cursor *cursor, struct afs_view *view, uint64_t ino, uint64_t offset)
+{
+	struct afs_key key;
+
+	afs_cursor_init(cursor, view, afs_key_numbered(&key, ino, AFS_KEY_EXTENT, offset + 1), AFS_KEY_PREFIX_SIZE);
+}
+
+int afs_tree_next_extent(struct afs_cursor *cursor, struct afs_extent *ret)
+{
+	int rc = afs_cursor_next(cursor);
+
+	if (rc <= 0 || afs_extent_decode(cursor->record.key, cursor->record.value, ret))
+		return rc;
+	return afs_view_malformed(cursor->view, afs_key_ino(cursor->record.key));
+}
+
+void afs_extent_clip(struct afs_extent *extent, uint64_t start, uint64_t end)
+{
+	if (start > extent->start) {
+		extent->skip += (uint32_t)(start - extent->start);
+		extent->start = start;
+	}
+	extent->end = MIN(extent->end, end);
+}

@@ -1,0 +1,51 @@
+/* The right to append to one session's log, for one epoch. For one thread at a time. */
+#pragma once
+
+#include "base/parallel.h"
+#include "workspace/lease.h"
+
+struct afs_writer_config {
+	struct afs_store *store; /* borrowed */
+	struct afs_cache *cache; /* remembers that the store passed the probe; may be NULL */
+	const char *session;
+	bool must_exist;
+	struct afs_contention contention;
+	bool leased;	     /* take the lease: for a writer that stays */
+	uint64_t dead_epoch; /* of a writer known to be dead, whose lease is void */
+
+	/* Each may be NULL. */
+	/* Sees the head that an opening is about to follow, and may refuse it. */
+	int (*approve)(void *arg, const struct afs_head *head, struct afs_error *err);
+	/* The opening that approve() let through was not ours after all. */
+	void (*lost)(void *arg);
+	/* Work that needs the opening to exist, run while it is being confirmed. */
+	int (*alongside)(void *arg, const struct afs_head *head, uint64_t epoch, struct afs_error *err);
+	void *arg;
+};
+
+struct afs_writer {
+	struct afs_store *store;
+	char *session;
+	uint64_t epoch, incarnation;
+	uint64_t number;	  /* of its last confirmed entry */
+	struct afs_entry *commit; /* the manifest that the next builds on; NULL while the session has no files */
+	struct afs_entry *pending; /* sent, or about to be, and not confirmed */
+	GBytes *pending_stored;
+};
+
+/* Creates the next opening, and goes on only if that is the newest entry. -EBUSY: a live writer has the
+ * session. With config->leased, ret_lease is what it wrote; otherwise it may be NULL. */
+int afs_writer_open(const struct afs_writer_config *config, struct afs_writer **ret, struct afs_lease *ret_lease,
+		    struct afs_error *err);
+void afs_writer_free(struct afs_writer *writer);
+AFS_DEFINE_AUTO(afs_writer, afs_writer_free)
+
+/* The next entry, with a copy of the current manifest. Nothing may be pending. */
+struct afs_entry *afs_writer_draft(const struct afs_writer *writer, enum afs_entry_kind kind);
+/* Makes draft the pending entry. Takes frames, as afs_entry_encode() does. */
+void afs_writer_stage(struct afs_writer *writer, struct afs_entry *draft, GByteArray *frames);
+/* Sends the pending entry. -EEXIST: the writer has been displaced, and the entry is dropped. After any other
+ * failure it stays pending, because it may yet arrive. */
+int afs_writer_push(struct afs_writer *writer, struct afs_error *err);
+/* Stages and pushes an entry that has no frames. */
+int afs_writer_append(struct afs_writer *writer, struct afs_entry *draft, struct afs_error *err);
