@@ -1,0 +1,9 @@
+TOOLS_COMMON = tools/cli.h tools/mount.c tools/mount.h tools/options.c tools/output.c
+
+bin_PROGRAMS += agentfs
+agentfs_SOURCES = $(TOOLS_COMMON) tools/agentfs.c tools/ls.c tools/mounted.c
+agentfs_LDADD = $(FS_LINK)
+
+sbin_PROGRAMS += mount.agentfs
+mount_agentfs_SOURCES = $(TOOLS_COMMON) tools/mount_helper.c
+mount_agentfs_LDADD = $(FS_LINK)

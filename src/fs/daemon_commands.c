@@ -46,7 +46,7 @@ static int save(struct afs_daemon *daemon, json_t *reply, struct afs_error *err)
 	g_mutex_unlock(&daemon->mount_lock);
 
 	/* Even without the mapped pages, the rest is worth saving. */
-	int rc = afs_workspace_sync(daemon->fs.ws, &call);
+	int rc = afs_workspace_sync_labelled(daemon->fs.ws, &call, "sync");
 
 	if (rc < 0)
 		return afs_fail(err, -rc, "NOT everything is in the store (it stays queued): %s",

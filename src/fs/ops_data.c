@@ -42,7 +42,7 @@ static void on_fsync(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, G_GNUC_UNUSED
 	struct afs_op op;
 
 	afs_op_begin(&op, req);
-	afs_op_reply_status(&op, afs_workspace_sync(op.ws, &op.call));
+	afs_op_reply_status(&op, afs_workspace_fsync(op.ws, &op.call));
 }
 
 static void on_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t length,

@@ -236,9 +236,10 @@ static int write_delta(struct build *build, GByteArray **ret_frames)
 	return 0;
 }
 
-int afs_commit_build(const struct afs_uplink *uplink, const struct afs_generation *generation,
-		     struct afs_entry *draft, GByteArray **ret_frames, struct afs_error *err)
+int afs_commit_stage(struct afs_writer *writer, const struct afs_uplink *uplink, const struct afs_generation *generation,
+		     struct afs_entry *draft, const char *label, struct afs_error *err)
 {
+	GByteArray *frames = NULL;
 	AFS_AUTO(afs_table) *extents = afs_table_new();
 	g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(struct afs_piece));
 	struct build build = {
@@ -249,12 +250,12 @@ int afs_commit_build(const struct afs_uplink *uplink, const struct afs_generatio
 	build.view = (struct afs_view){
 		.reader = uplink->reader, .state = &build.base, .tables = { extents, generation->changes.records }, .call = &build.call
 	};
-	*ret_frames = NULL;
+	g_assert(afs_lineage_equal(generation->parent, draft->lineage));
 
 	int rc = take_ranges(&build);
 
 	if (rc == 0)
-		rc = needs_checkpoint(&build) ? write_checkpoint(&build) : write_delta(&build, ret_frames);
+		rc = needs_checkpoint(&build) ? write_checkpoint(&build) : write_delta(&build, &frames);
 	afs_view_release(&build.view);
 	afs_page_unref(build.base.delta);
 	g_clear_pointer(&build.frames, g_ptr_array_unref);
@@ -265,5 +266,8 @@ int afs_commit_build(const struct afs_uplink *uplink, const struct afs_generatio
 	draft->state.usage = generation->changes.usage;
 	draft->lineage = generation->lineage;
 	afs_history_append(draft);
+	if (label)
+		afs_history_label(draft, label);
+	afs_writer_stage(writer, draft, frames);
 	return 0;
 }

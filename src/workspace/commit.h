@@ -1,12 +1,14 @@
-/* Turns a sealed generation into the next entry's state, uploading whatever that will name. */
+/* Turns a sealed generation into the next entry, uploading whatever that will name. */
 #pragma once
 
 #include "workspace/generation.h"
 #include "workspace/pack.h"
+#include "workspace/writer.h"
 
 /* A delta grows to about this before a checkpoint. Tests shrink it. */
 extern size_t afs_delta_bytes;
 
-/* Applies generation to draft. *ret_frames is for afs_entry_encode(). On failure draft is of no use. */
-int afs_commit_build(const struct afs_uplink *uplink, const struct afs_generation *generation,
-		     struct afs_entry *draft, GByteArray **ret_frames, struct afs_error *err);
+/* Applies generation to draft, and makes that the writer's pending entry. label may be NULL. On failure draft
+ * is of no use, and nothing is pending. */
+int afs_commit_stage(struct afs_writer *writer, const struct afs_uplink *uplink, const struct afs_generation *generation,
+		     struct afs_entry *draft, const char *label, struct afs_error *err);

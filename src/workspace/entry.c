@@ -44,6 +44,14 @@ void afs_state_assign(struct afs_state *to, const struct afs_state *from)
 	afs_page_unref(old_delta);
 }
 
+void afs_entry_copy_files(struct afs_entry *to, const struct afs_entry *from)
+{
+	afs_state_assign(&to->state, &from->state);
+	to->lineage = from->lineage;
+	to->loose_entries = from->loose_entries;
+	to->loose_bytes = from->loose_bytes;
+}
+
 struct afs_entry *afs_entry_new(const struct afs_entry *from)
 {
 	struct afs_entry *entry = g_atomic_rc_box_new0(struct afs_entry);

@@ -81,6 +81,8 @@ void afs_entry_unref(struct afs_entry *entry);
 AFS_DEFINE_AUTO(afs_entry, afs_entry_unref)
 
 void afs_state_assign(struct afs_state *to, const struct afs_state *from);
+/* Makes `to` hold the files of `from`, and leaves its history alone. */
+void afs_entry_copy_files(struct afs_entry *to, const struct afs_entry *from);
 
 /* Takes frames: NULL, or room for the header followed by the entry's data frames. */
 GBytes *afs_entry_encode(const struct afs_entry *entry, GByteArray *frames);

@@ -3,7 +3,6 @@
 #include "base/system.h"
 #include "workspace/wait.h"
 
-#define MEMORY_BUDGET (AFS_FETCH_WINDOW + 12 * AFS_MIB)
 #define FETCHES_KEPT_MAX 96
 #define THREADS_MAX 48
 #define UNUSED_MS 1000
@@ -24,6 +23,7 @@ struct afs_fetcher {
 	struct afs_store *store;
 	struct afs_cache *cache;
 	int64_t deadline_ms;
+	size_t budget_bytes;
 	GThreadPool *threads;
 	GMutex lock;
 	GCond arrival;
@@ -78,11 +78,11 @@ static void run_fetch(void *item, void *arg)
 	fetch_unref(fetch);
 }
 
-struct afs_fetcher *afs_fetcher_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms)
+struct afs_fetcher *afs_fetcher_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms, size_t budget_bytes)
 {
 	struct afs_fetcher *fetcher = g_new(struct afs_fetcher, 1);
 
-	*fetcher = (struct afs_fetcher){ .store = store, .cache = cache, .deadline_ms = deadline_ms };
+	*fetcher = (struct afs_fetcher){ .store = store, .cache = cache, .deadline_ms = deadline_ms, .budget_bytes = budget_bytes };
 	if (afs_system.threaded)
 		fetcher->threads = g_thread_pool_new(run_fetch, fetcher, THREADS_MAX, FALSE, NULL);
 	return fetcher;
@@ -123,7 +123,7 @@ static bool make_room(struct afs_fetcher *fetcher, uint64_t size)
 
 	for (GList *each = link; each; each = each->next)
 		size += memory_of(each->data);
-	while (size > MEMORY_BUDGET || fetcher->fetches.length >= FETCHES_KEPT_MAX) {
+	while (size > fetcher->budget_bytes || fetcher->fetches.length >= FETCHES_KEPT_MAX) {
 		if (!link)
 			return false;
 

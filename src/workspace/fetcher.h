@@ -4,9 +4,6 @@
 
 #include "workspace/workspace.h"
 
-/* How far reading ahead may go without pushing out what it fetched before that is used. */
-#define AFS_FETCH_WINDOW (24 * AFS_MIB)
-
 struct afs_fetcher;
 
 /* Part of an object. It may reach past the end. */
@@ -21,7 +18,7 @@ enum afs_fetch_flags {
 };
 
 /* Borrows store and cache. A wait ends after deadline_ms. */
-struct afs_fetcher *afs_fetcher_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms);
+struct afs_fetcher *afs_fetcher_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms, size_t budget_bytes);
 /* Waits for running requests. */
 void afs_fetcher_free(struct afs_fetcher *fetcher);
 

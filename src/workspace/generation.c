@@ -24,7 +24,7 @@ struct record_header {
 	uint64_t hash;
 };
 
-G_STATIC_ASSERT(sizeof(struct file_header) == 80 && sizeof(struct record_header) == 16);
+G_STATIC_ASSERT(sizeof(struct file_header) == AFS_JOURNAL_HEADER_SIZE && sizeof(struct record_header) == 16);
 
 static const char magic[4] = { 'A', 'F', 'S', 'J' };
 

@@ -37,6 +37,7 @@ void afs_generation_discard(const struct afs_generation *generation);
 size_t afs_generation_memory(const struct afs_generation *generation);
 
 #define AFS_JOURNAL_SUFFIX ".journal"
+#define AFS_JOURNAL_HEADER_SIZE 80
 
 /* Reads a journal file back, up to its first bad record. -EBADMSG: not even its header is whole. */
 int afs_generation_load(int dir_fd, const char *name, struct afs_generation **ret, struct afs_error *err);

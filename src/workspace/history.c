@@ -48,6 +48,14 @@ const struct afs_retained *afs_history_find_journal(const struct afs_entry *entr
 	return NULL;
 }
 
+const struct afs_retained *afs_history_find_lineage(const struct afs_entry *entry, struct afs_lineage lineage)
+{
+	for (guint i = entry->retained->len; i-- > 0;)
+		if (afs_lineage_equal(item_at(entry, i)->lineage, lineage))
+			return item_at(entry, i);
+	return NULL;
+}
+
 static void trim(struct afs_entry *entry)
 {
 	g_autoptr(GHashTable) named = g_hash_table_new(g_int64_hash, g_int64_equal);

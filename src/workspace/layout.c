@@ -35,6 +35,11 @@ char *afs_pack_key(const char *session, uint64_t epoch, struct afs_id id)
 			       (uint64_t)GUINT64_FROM_BE(halves[0]), (uint64_t)GUINT64_FROM_BE(halves[1]));
 }
 
+char *afs_pin_key(const char *session, const char *child, uint64_t child_epoch)
+{
+	return g_strdup_printf(SESSION_FOLDER "pins/%s.%" PRIu64, session, child, child_epoch);
+}
+
 char *afs_live_key(const char *session)
 {
 	return g_strconcat(AFS_LIVE_PREFIX, session, NULL);

@@ -24,6 +24,7 @@ static inline bool afs_id_equal(struct afs_id a, struct afs_id b)
 char *afs_session_prefix(const char *session, const char *folder);
 char *afs_log_key(const char *session, uint64_t number);
 char *afs_pack_key(const char *session, uint64_t epoch, struct afs_id id);
+char *afs_pin_key(const char *session, const char *child, uint64_t child_epoch);
 char *afs_live_key(const char *session);
 
 /* False for a key that we did not make. */

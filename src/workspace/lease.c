@@ -57,6 +57,22 @@ int afs_lease_write(struct afs_store *store, const char *session, struct afs_lea
 	return 0;
 }
 
+void afs_lease_touch(struct afs_store *store, const char *session)
+{
+	struct afs_error ignored;
+	struct afs_lease lease;
+
+	if (afs_lease_read(store, session, &lease, &ignored) < 0 || !lease.object.modified_ms ||
+	    (lease.held && afs_store_now_ms(store) - lease.object.modified_ms < AFS_LEASE_LAPSE_MS))
+		return;
+
+	struct afs_object_info seen = lease.object;
+
+	lease.held = false;
+	if (afs_lease_write(store, session, &lease, &(struct afs_put){ .if_match = seen.etag }, &ignored) == -EOPNOTSUPP)
+		afs_lease_write(store, session, &lease, &(struct afs_put){ 0 }, &ignored);
+}
+
 int afs_lease_time_left(struct afs_store *store, const char *session, const struct afs_head *head,
 			struct afs_lease *ret_lease, int64_t *ret_ms, struct afs_error *err)
 {

@@ -21,6 +21,9 @@ int afs_lease_read(struct afs_store *store, const char *session, struct afs_leas
 int afs_lease_write(struct afs_store *store, const char *session, struct afs_lease *lease,
 		    const struct afs_put *condition, struct afs_error *err);
 
+/* Records an access by a reader. A lease that holds is left alone. Failure is no reason not to read. */
+void afs_lease_touch(struct afs_store *store, const char *session);
+
 /* How much longer the writer of head's newest entry counts as alive: 0 if it has closed or lapsed.
  * Fills ret_lease unless head is closed. */
 int afs_lease_time_left(struct afs_store *store, const char *session, const struct afs_head *head,

@@ -7,7 +7,7 @@
 #define LARGE_BYTES (64 * AFS_KIB)
 #define JOB_BYTES_MIN (4 * AFS_MIB)
 #define JOB_BYTES_MAX (2 * AFS_PACK_BYTES)
-#define UPLOADS_MAX 5
+#define UPLOADS_MAX 32
 
 struct frame {
 	guint first_slice, slice_count;
@@ -40,12 +40,17 @@ static bool continues(const struct afs_piece *piece, const struct afs_piece *pre
 	return piece->range.ino == previous->range.ino && piece->range.start == previous->range.end;
 }
 
+static struct frame *last_frame(const struct plan *plan)
+{
+	return &g_array_index(plan->frames, struct frame, plan->frames->len - 1);
+}
+
 static struct frame *open_frame(struct plan *plan)
 {
 	if (!plan->frame_is_open)
 		g_array_append_vals(plan->frames, &(struct frame){ .first_slice = plan->slices->len }, 1);
 	plan->frame_is_open = true;
-	return &g_array_index(plan->frames, struct frame, plan->frames->len - 1);
+	return last_frame(plan);
 }
 
 static void plan_piece(struct plan *plan, const struct afs_piece *piece)
@@ -72,7 +77,7 @@ static void plan_run(struct plan *plan, const struct afs_piece *pieces, guint co
 		plan->frame_is_open = false;
 	for (guint i = 0; i < count; i++)
 		plan_piece(plan, &pieces[i]);
-	if (size >= LARGE_BYTES || open_frame(plan)->size >= SHARED_FRAME_BYTES)
+	if (size >= LARGE_BYTES || last_frame(plan)->size >= SHARED_FRAME_BYTES)
 		plan->frame_is_open = false;
 	plan->bytes += size;
 }
@@ -174,9 +179,11 @@ int afs_pack_pieces(const struct afs_packing *packing, struct afs_error *err)
 	g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(guint));
 	struct plan plan = { .packing = packing, .slices = slices, .frames = frames, .jobs = jobs };
 
+	unsigned uploads = CLAMP(packing->uplink->reader->budget.uploads / AFS_PACK_BYTES, 1, UPLOADS_MAX);
+
 	plan_frames(&plan);
 	plan_jobs(&plan);
-	if (afs_parallel(jobs->len - 1, UPLOADS_MAX, run_job, &plan, err) < 0)
+	if (afs_parallel(jobs->len - 1, uploads, run_job, &plan, err) < 0)
 		return afs_error_result(err);
 	for (guint i = 0; i < frames->len; i++)
 		record_extents(&plan, &g_array_index(frames, struct frame, i));

@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#define FRAME_MEMORY (16 * AFS_MIB)
-#define PAGE_MEMORY (16 * AFS_MIB)
 #define SIBLING_REACH (512 * AFS_KIB)
 #define MERGE_GAP (256 * AFS_KIB)
 
@@ -12,15 +10,16 @@ struct afs_lru *afs_page_lru_new(size_t budget_bytes)
 	return afs_lru_new(budget_bytes, (GBoxedCopyFunc)afs_page_ref, (GDestroyNotify)afs_page_unref);
 }
 
-struct afs_reader *afs_reader_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms)
+struct afs_reader *afs_reader_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms, uint64_t memory_bytes)
 {
 	struct afs_reader *reader = g_new0(struct afs_reader, 1);
 
 	reader->store = store;
 	reader->cache = cache;
-	reader->fetcher = afs_fetcher_new(store, cache, deadline_ms);
-	reader->frames = afs_lru_new(FRAME_MEMORY, (GBoxedCopyFunc)g_bytes_ref, (GDestroyNotify)g_bytes_unref);
-	reader->pages = afs_page_lru_new(PAGE_MEMORY);
+	reader->budget = afs_budget_of(memory_bytes);
+	reader->fetcher = afs_fetcher_new(store, cache, deadline_ms ? deadline_ms : AFS_DEADLINE_DEFAULT_MS, reader->budget.fetches);
+	reader->frames = afs_lru_new(reader->budget.frames, (GBoxedCopyFunc)g_bytes_ref, (GDestroyNotify)g_bytes_unref);
+	reader->pages = afs_page_lru_new(reader->budget.pages);
 	return reader;
 }
 

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "workspace/budget.h"
 #include "workspace/fetcher.h"
 #include "workspace/lru.h"
 #include "workspace/page.h"
@@ -10,13 +11,14 @@
 struct afs_reader {
 	struct afs_store *store;
 	struct afs_cache *cache;
+	struct afs_budget budget;
 	struct afs_fetcher *fetcher;
 	struct afs_lru *frames, *pages;
 	atomic_uint_fast64_t cache_hits, cache_misses;
 };
 
-/* Borrows store and cache. */
-struct afs_reader *afs_reader_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms);
+/* Borrows store and cache. 0 gives the default deadline or memory budget. */
+struct afs_reader *afs_reader_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms, uint64_t memory_bytes);
 void afs_reader_free(struct afs_reader *reader);
 AFS_DEFINE_AUTO(afs_reader, afs_reader_free)
 

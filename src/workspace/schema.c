@@ -113,7 +113,7 @@ static struct timespec take_time(struct afs_decoder *in)
 	return time;
 }
 
-static bool type_is_valid(uint32_t mode)
+bool afs_type_is_valid(uint32_t mode)
 {
 	return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) || S_ISFIFO(mode) || S_ISSOCK(mode) ||
 	       S_ISCHR(mode) || S_ISBLK(mode);
@@ -137,7 +137,7 @@ bool afs_inode_decode(uint64_t ino, struct afs_bytes value, struct afs_inode *re
 	ret->atime = take_time(&in);
 	ret->mtime = take_time(&in);
 	ret->ctime = take_time(&in);
-	return afs_decoded_whole(&in) && type_is_valid(ret->mode);
+	return afs_decoded_whole(&in) && afs_type_is_valid(ret->mode);
 }
 
 bool afs_name_is_valid(const char *name)
@@ -162,7 +162,7 @@ static struct afs_decoder take_child(struct afs_bytes key, struct afs_bytes valu
 
 static bool finish_link(const struct afs_decoder *in, struct afs_bytes name, struct afs_link *link)
 {
-	return afs_decoded_whole(in) && link->ino > AFS_ROOT_INO && type_is_valid(link->type) &&
+	return afs_decoded_whole(in) && link->ino > AFS_ROOT_INO && afs_type_is_valid(link->type) &&
 	       link->cookie >= AFS_FIRST_COOKIE && link->cookie <= INT64_MAX &&
 	       afs_text_from_bytes(name, link->name, sizeof(link->name)) && afs_name_is_valid(link->name);
 }

@@ -109,3 +109,4 @@ bool afs_extent_decode(struct afs_bytes key, struct afs_bytes value, struct afs_
 
 /* Not empty, "." or "..", and without '/'. */
 bool afs_name_is_valid(const char *name);
+bool afs_type_is_valid(uint32_t mode);

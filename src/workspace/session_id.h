@@ -12,3 +12,5 @@
 bool afs_session_id_is_valid(const char *id);
 /* -EINVAL, with the rule that id breaks. */
 int afs_session_id_check(const char *id, struct afs_error *err);
+/* The same, for a session that is about to be made at someone's wish. */
+int afs_session_id_check_new(const char *id, struct afs_error *err);

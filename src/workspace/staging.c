@@ -107,6 +107,7 @@ int afs_staging_note_epoch(struct afs_staging *staging, uint64_t epoch, struct a
 
 	if (afs_pwrite_all(staging->serving_fd, afs_bytes_at(&stored, sizeof(stored)), 0) < 0)
 		return afs_fail_errno(err, "write to the state directory %s", staging->path);
+	staging->epoch = epoch;
 	return 0;
 }
 
@@ -122,12 +123,27 @@ void afs_staging_remove(struct afs_staging *staging)
 	rmdir(staging->path);
 }
 
-void afs_staging_fill_reserve(struct afs_staging *staging)
+int afs_staging_flush(const struct afs_staging *staging, struct afs_error *err)
 {
-	AFS_AUTO_FD int fd = openat(staging->fd, RESERVE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	static const char *const parents[] = { "..", "../..", "../../.." };
 
-	if (fd >= 0 && fallocate(fd, 0, 0, RESERVE_BYTES) < 0)
-		afs_staging_release_reserve(staging);
+	for (size_t i = 0; i < G_N_ELEMENTS(parents); i++) {
+		AFS_AUTO_FD int fd = openat(staging->fd, parents[i], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+		if (fd >= 0 && fsync(fd) < 0)
+			return afs_fail_errno(err, "flush the state directory %s", staging->path);
+	}
+	return 0;
+}
+
+bool afs_staging_fill_reserve(struct afs_staging *staging)
+{
+	AFS_AUTO_FD int fd = openat(staging->fd, RESERVE_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	if (fd >= 0 && fallocate(fd, 0, 0, RESERVE_BYTES) == 0)
+		return true;
+	afs_staging_release_reserve(staging);
+	return false;
 }
 
 bool afs_staging_release_reserve(struct afs_staging *staging)

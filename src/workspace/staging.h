@@ -8,6 +8,7 @@ struct afs_staging {
 	char *path;
 	int fd;		/* locked for as long as this process may save the session */
 	int serving_fd; /* locked while it also takes new work; holds its epoch */
+	uint64_t epoch;      /* this process's, once it is about to open the log */
 	uint64_t last_epoch; /* of the process that had the folder before, which is dead; or 0 */
 };
 
@@ -21,7 +22,10 @@ void afs_staging_stop_serving(struct afs_staging *staging);
 /* For when nothing is unsaved and the session is closed. A folder with anything else in it stays. */
 void afs_staging_remove(struct afs_staging *staging);
 
+/* Makes the folder's own name survive a power cut. */
+int afs_staging_flush(const struct afs_staging *staging, struct afs_error *err);
+
 /* A file that holds some disk space back, so that deleting still works when the disk is full. */
-void afs_staging_fill_reserve(struct afs_staging *staging);
+bool afs_staging_fill_reserve(struct afs_staging *staging);
 /* False if it has been released already. */
 bool afs_staging_release_reserve(struct afs_staging *staging);

@@ -11,6 +11,13 @@ int afs_call_wait(struct afs_call *call, GCond *cond, GMutex *lock, int64_t dead
 	if (afs_system.monotonic_ms() >= deadline_ms)
 		return -ETIMEDOUT;
 
+	if (!afs_system.threaded) {
+		g_mutex_unlock(lock);
+		afs_system.sleep_ms(POLL_US / 1000);
+		g_mutex_lock(lock);
+		return 0;
+	}
+
 	/* Checked by the clock, since a busy cond may never time out. */
 	static _Thread_local int64_t next_poll_us;
 	int64_t now_us = g_get_monotonic_time();

@@ -4,6 +4,10 @@
 
 #include "cache/cache.h"
 #include "store/store.h"
+#include "workspace/contention.h"
+
+#define AFS_DEADLINE_DEFAULT_MS 60000
+#define AFS_STAGING_DEFAULT (8 * AFS_GIB)
 
 struct afs_workspace;
 
@@ -30,7 +34,13 @@ struct afs_workspace_config {
 	bool read_only; /* implies must_exist */
 	bool must_exist;
 	uint32_t root_uid, root_gid; /* the owner of a new session's root */
-	int64_t deadline_ms; /* how long a sync or cold read waits without progress; 0 for the default */
+	struct afs_contention contention;
+	bool fsync_local;                   /* afs_workspace_fsync() stops at the local disk */
+	uint64_t quota_bytes, quota_inodes; /* 0: none */
+	/* 0 gives each its default. */
+	int64_t deadline_ms;    /* how long a sync or cold read waits without progress */
+	uint64_t staging_bytes; /* writes wait while the journal is larger */
+	uint64_t memory_bytes;
 };
 
 struct afs_workspace_status {
@@ -41,6 +51,8 @@ struct afs_workspace_status {
 	int64_t unsaved_age_ms;                     /* -1 when all is saved */
 	uint64_t commits, cache_hits, cache_misses; /* since this open */
 	struct afs_error last_error;                /* why saving fails now; code is 0 while it works */
+	bool displaced;                             /* another writer has taken the session over */
+	char rescued[512]; /* says where work went that could not go into the session; or is empty */
 };
 
 /* Creates the session if need be. Starts threads, so fork first. If a process on this host is still
@@ -50,6 +62,13 @@ int afs_workspace_open(const struct afs_workspace_config *config, struct afs_wor
 
 /* Returns once every operation that finished before the call is in the store. On failure it stays queued. */
 int afs_workspace_sync(struct afs_workspace *ws, struct afs_call *call);
+/* The same, and the session's history keeps the commit under that label, unless it has one. */
+int afs_workspace_sync_labelled(struct afs_workspace *ws, struct afs_call *call, const char *label);
+/* What fsync(2) does: a sync, or with fsync_local a flush of the journal. */
+int afs_workspace_fsync(struct afs_workspace *ws, struct afs_call *call);
+
+/* Renews the lease if that is due, and frees idle buffers. A thread does this, unless there are none. */
+void afs_workspace_tend(struct afs_workspace *ws);
 
 /* Says that no more file operations will come, so that a new mount waits instead of being refused. Then
  * saves everything, marks the session closed and frees its lease. May be called again after a failure. */

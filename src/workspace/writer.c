@@ -106,8 +106,10 @@ static int after_opening(void *arg, size_t step, struct afs_error *err)
 
 	if (step == 0)
 		return confirm_newest(attempt, err);
-	if (step == 1 && config->leased) {
-		attempt->lease = (struct afs_lease){ .epoch = attempt->opening->epoch, .held = true };
+	if (step == 1 && config->presence != AFS_PRESENCE_NONE) {
+		bool held = config->presence == AFS_PRESENCE_LEASE;
+
+		attempt->lease = (struct afs_lease){ .epoch = held ? attempt->opening->epoch : 0, .held = held };
 		return afs_lease_write(config->store, config->session, &attempt->lease, &(struct afs_put){ 0 }, err);
 	}
 	if (step == 2 && config->alongside)
@@ -151,8 +153,7 @@ static struct afs_entry *inherit_manifest(const struct attempt *attempt)
 	return manifest;
 }
 
-int afs_writer_open(const struct afs_writer_config *config, struct afs_writer **ret, struct afs_lease *ret_lease,
-		    struct afs_error *err)
+int afs_writer_open(const struct afs_writer_config *config, struct afs_writer **ret, struct afs_error *err)
 {
 	struct attempt attempt = { .config = config };
 	int rc = afs_session_id_check(config->session, err) < 0 ? afs_error_result(err) : -EEXIST;
@@ -168,9 +169,8 @@ int afs_writer_open(const struct afs_writer_config *config, struct afs_writer **
 			.epoch = attempt.opening->epoch,
 			.incarnation = attempt.opening->incarnation,
 			.number = attempt.opening->epoch,
+			.lease = attempt.lease,
 			.commit = inherit_manifest(&attempt) };
-		if (ret_lease)
-			*ret_lease = attempt.lease;
 	}
 	afs_head_clear(&attempt.head);
 	afs_entry_unref(attempt.opening);
@@ -232,4 +232,11 @@ int afs_writer_append(struct afs_writer *writer, struct afs_entry *draft, struct
 {
 	afs_writer_stage(writer, draft, NULL);
 	return afs_writer_push(writer, err);
+}
+
+int afs_writer_close(struct afs_writer *writer, struct afs_error *err)
+{
+	AFS_AUTO(afs_entry) *draft = afs_writer_draft(writer, AFS_ENTRY_CLOSED);
+
+	return afs_writer_append(writer, draft, err);
 }

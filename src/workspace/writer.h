@@ -2,7 +2,14 @@
 #pragma once
 
 #include "base/parallel.h"
+#include "workspace/contention.h"
 #include "workspace/lease.h"
+
+enum afs_presence {
+	AFS_PRESENCE_NONE,   /* housekeeping, which is not an access */
+	AFS_PRESENCE_ACCESS, /* a short command */
+	AFS_PRESENCE_LEASE,  /* a writer that stays */
+};
 
 struct afs_writer_config {
 	struct afs_store *store; /* borrowed */
@@ -10,7 +17,7 @@ struct afs_writer_config {
 	const char *session;
 	bool must_exist;
 	struct afs_contention contention;
-	bool leased;	     /* take the lease: for a writer that stays */
+	enum afs_presence presence;
 	uint64_t dead_epoch; /* of a writer known to be dead, whose lease is void */
 
 	/* Each may be NULL. */
@@ -29,14 +36,14 @@ struct afs_writer {
 	uint64_t epoch, incarnation;
 	uint64_t number;	  /* of its last confirmed entry */
 	struct afs_entry *commit; /* the manifest that the next builds on; NULL while the session has no files */
+	struct afs_lease lease; /* as the opening wrote it */
 	struct afs_entry *pending; /* sent, or about to be, and not confirmed */
 	GBytes *pending_stored;
 };
 
 /* Creates the next opening, and goes on only if that is the newest entry. -EBUSY: a live writer has the
- * session. With config->leased, ret_lease is what it wrote; otherwise it may be NULL. */
-int afs_writer_open(const struct afs_writer_config *config, struct afs_writer **ret, struct afs_lease *ret_lease,
-		    struct afs_error *err);
+ * session. */
+int afs_writer_open(const struct afs_writer_config *config, struct afs_writer **ret, struct afs_error *err);
 void afs_writer_free(struct afs_writer *writer);
 AFS_DEFINE_AUTO(afs_writer, afs_writer_free)
 
@@ -49,3 +56,5 @@ void afs_writer_stage(struct afs_writer *writer, struct afs_entry *draft, GByteA
 int afs_writer_push(struct afs_writer *writer, struct afs_error *err);
 /* Stages and pushes an entry that has no frames. */
 int afs_writer_append(struct afs_writer *writer, struct afs_entry *draft, struct afs_error *err);
+/* Appends a closed entry that changes nothing. The session must have files. */
+int afs_writer_close(struct afs_writer *writer, struct afs_error *err);

@@ -1,0 +1,186 @@
+/* Reading files. The lock covers finding out where the bytes are, and not copying them. */
+#include "workspace/filemap.h"
+#include "workspace/inode.h"
+#include "workspace/pack.h"
+
+/* Up to this size a file is more likely to be read with its neighbours than at random. */
+#define SMALL_FILE_BYTES (4 * AFS_MIB)
+
+struct part {
+	struct afs_segment segment; /* holds a reference to its generation */
+	guint frame;                /* if stored, an index into frames */
+};
+
+struct reading {
+	GArray *parts;
+	GArray *frames; /* those that the parts need, and then those to fetch ahead */
+	guint needed_frames;
+	uint64_t file_size, state_version;
+};
+
+static void part_clear(void *part)
+{
+	afs_generation_unref(((struct part *)part)->segment.generation);
+}
+
+static int add_frame(void *arg, const struct afs_segment *segment)
+{
+	struct reading *reading = arg;
+
+	if (segment->kind == AFS_SEGMENT_STORED)
+		g_array_append_vals(reading->frames, segment->frame, 1);
+	return 0;
+}
+
+static int add_part(void *arg, const struct afs_segment *segment)
+{
+	struct reading *reading = arg;
+	struct part part = { *segment, reading->frames->len };
+
+	afs_generation_ref(segment->generation);
+	g_array_append_val(reading->parts, part);
+	return add_frame(reading, segment);
+}
+
+static int plan(struct afs_txn *txn, uint64_t ino, uint64_t offset, size_t size, struct reading *reading)
+{
+	struct afs_workspace *ws = txn->ws;
+	struct afs_inode inode;
+	int rc = afs_inode_regular(txn, ino, &inode);
+
+	g_array_set_size(reading->parts, 0);
+	g_array_set_size(reading->frames, 0);
+	reading->needed_frames = 0;
+	if (rc < 0)
+		return rc;
+	reading->file_size = inode.size;
+	reading->state_version = ws->state_version;
+	if (offset >= inode.size)
+		return 0;
+
+	uint64_t end = offset + MIN(size, inode.size - offset), ahead_start, ahead_end;
+
+	rc = afs_filemap_walk(txn, ino, offset, end, add_part, reading);
+	reading->needed_frames = reading->frames->len;
+	if (rc < 0 || !reading->needed_frames)
+		return rc;
+	afs_readahead_follow(&ws->readahead, &ws->reader->budget, &inode, offset, end, &ahead_start, &ahead_end);
+	/* Only a guess, so a page that is not here just cuts it short. */
+	if (afs_filemap_walk(txn, ino, ahead_start, ahead_end, add_frame, reading) < 0)
+		txn->call->err.code = 0;
+	return 0;
+}
+
+static void prefetch(struct afs_workspace *ws, const struct reading *reading, guint first, guint end)
+{
+	struct afs_prefetch prefetch = { .reader = ws->reader };
+
+	for (guint i = first; i < end && !prefetch.full; i++)
+		afs_prefetch_add(&prefetch, &g_array_index(reading->frames, struct afs_ref, i));
+	afs_prefetch_flush(&prefetch);
+}
+
+static void fetch_neighbours(struct afs_workspace *ws, const struct afs_ref *frame)
+{
+	g_autofree char *key = afs_ref_key(frame);
+
+	if (afs_fetcher_covers(ws->reader->fetcher, (struct afs_span){ key, frame->offset, (uint64_t)frame->offset + frame->stored_size }))
+		return;
+	g_mutex_lock(&ws->lock);
+
+	bool wanted = afs_readahead_wants_pack(&ws->readahead, frame);
+
+	g_mutex_unlock(&ws->lock);
+	if (wanted)
+		afs_fetcher_start(ws->reader->fetcher, (struct afs_span){ key, 0, AFS_PACK_BYTES + AFS_FRAME_MAX },
+				  AFS_FETCH_TO_CACHE | AFS_FETCH_OPTIONAL);
+}
+
+static int get_frame(struct afs_workspace *ws, struct afs_call *call, const struct reading *reading, guint index, GBytes **ret)
+{
+	const struct afs_ref *ref = &g_array_index(reading->frames, struct afs_ref, index);
+
+	*ret = afs_reader_find_frame(ws->reader, ref);
+	if (*ret)
+		return 0;
+	if (reading->file_size <= SMALL_FILE_BYTES)
+		fetch_neighbours(ws, ref);
+	prefetch(ws, reading, index, reading->frames->len);
+	return call->may_wait ? afs_reader_frame(ws->reader, call, ref, ret) : -EWOULDBLOCK;
+}
+
+static int copy_part(struct afs_workspace *ws, struct afs_call *call, const struct reading *reading, const struct part *part, uint8_t *out)
+{
+	const struct afs_segment *segment = &part->segment;
+	size_t size = segment->end - segment->start;
+	g_autoptr(GBytes) frame = NULL;
+
+	if (segment->kind == AFS_SEGMENT_STAGED)
+		return afs_generation_read(segment->generation, segment->position, out, size, &call->err);
+	if (segment->kind == AFS_SEGMENT_HOLE) {
+		memset(out, 0, size);
+		return 0;
+	}
+
+	int rc = get_frame(ws, call, reading, part->frame, &frame);
+
+	if (rc == 0)
+		memcpy(out, afs_bytes_of(frame).data + segment->position, size);
+	return rc;
+}
+
+static bool state_has_changed(struct afs_workspace *ws, const struct reading *reading)
+{
+	AFS_LOCKED(&ws->lock);
+
+	return ws->state_version != reading->state_version;
+}
+
+int afs_read(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t offset, void *buffer,
+	     size_t size, size_t *ret_size)
+{
+	g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct part));
+	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
+	struct reading reading = { .parts = parts, .frames = frames };
+	int rc;
+
+	g_array_set_clear_func(parts, part_clear);
+	do {
+		call->err.code = 0;
+		rc = AFS_ATOMICALLY(ws, call, plan, ino, offset, size, &reading);
+		if (rc < 0)
+			return rc;
+		for (guint i = 0; rc == 0 && i < parts->len; i++) {
+			const struct part *part = &g_array_index(parts, struct part, i);
+
+			rc = copy_part(ws, call, &reading, part, (uint8_t *)buffer + (part->segment.start - offset));
+		}
+		/* A later commit may have moved the data, and a collector deleted its old place. */
+	} while (rc == -ESTALE && state_has_changed(ws, &reading));
+	if (rc < 0)
+		return rc;
+	prefetch(ws, &reading, reading.needed_frames, frames->len);
+	*ret_size = MIN(size, reading.file_size - MIN(offset, reading.file_size));
+	return 0;
+}
+
+static int seek(struct afs_txn *txn, uint64_t ino, uint64_t offset, int whence, uint64_t *ret)
+{
+	struct afs_inode inode;
+	uint64_t found = 0;
+	int rc = afs_inode_regular(txn, ino, &inode);
+
+	if (rc == 0)
+		rc = offset < inode.size ? afs_filemap_find(txn, &inode, offset, whence == SEEK_HOLE, &found) : -ENXIO;
+	if (rc < 0)
+		return rc;
+	if (whence == SEEK_DATA && found == inode.size)
+		return -ENXIO;
+	*ret = found;
+	return 0;
+}
+
+int afs_seek(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t offset, int whence, uint64_t *ret)
+{
+	return whence == SEEK_DATA || whence == SEEK_HOLE ? AFS_ATOMICALLY(ws, call, seek, ino, offset, whence, ret) : -EINVAL;
+}

@@ -1,0 +1,84 @@
+#include "workspace/readahead.h"
+
+#include "base/system.h"
+
+#define REORDER_BYTES (2 * AFS_MIB) /* the kernel's own read-ahead arrives slightly out of order */
+#define FIRST_WINDOW_BYTES (2 * AFS_MIB)
+#define IN_ORDER_BYTES (512 * AFS_KIB) /* of reading, before a stream that starts in mid-file is believed */
+#define WINDOW_GROWTH 8
+#define SCAN_PACKS 2
+#define SCAN_PAUSE_MS 3000
+
+static struct afs_read_stream *find_stream(struct afs_readahead *ahead, uint64_t ino, uint64_t start)
+{
+	struct afs_read_stream *oldest = ahead->streams;
+
+	for (struct afs_read_stream *stream = oldest; stream < ahead->streams + AFS_READ_STREAMS; stream++) {
+		/* The slack grows with the stream, or random reads of a modest file would pass for one. */
+		uint64_t slack = MIN(stream->next - stream->start, REORDER_BYTES);
+
+		if (stream->ino == ino && start + slack >= stream->next && start <= stream->next + slack)
+			return stream;
+		if (stream->used < oldest->used)
+			oldest = stream;
+	}
+	*oldest = (struct afs_read_stream){ .ino = ino, .start = start, .next = start };
+	return oldest;
+}
+
+static uint64_t window_of(const struct afs_readahead *ahead, const struct afs_budget *budget, const struct afs_read_stream *stream)
+{
+	uint64_t read = stream->next - stream->start;
+	unsigned rivals = 0;
+
+	if (stream->start && read < IN_ORDER_BYTES)
+		return 0;
+	for (size_t i = 0; i < AFS_READ_STREAMS; i++) {
+		const struct afs_read_stream *other = &ahead->streams[i];
+
+		rivals += other != stream && other->fetched > other->next && ahead->clock - other->used < AFS_READ_STREAMS;
+	}
+	/* Less than the budget, so that fetching ahead does not push out what it fetched before. */
+	return MIN(MAX(read * WINDOW_GROWTH, FIRST_WINDOW_BYTES), budget->fetches * 3 / 4 / (rivals + 1));
+}
+
+void afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *budget, const struct afs_inode *inode,
+			  uint64_t start, uint64_t end, uint64_t *ret_start, uint64_t *ret_end)
+{
+	*ret_start = start;
+	*ret_end = start;
+	if (start == 0 && end == inode->size)
+		return;
+
+	struct afs_read_stream *stream = find_stream(ahead, inode->ino, start);
+
+	stream->used = ++ahead->clock;
+	stream->next = MAX(stream->next, end);
+
+	uint64_t window = window_of(ahead, budget, stream);
+	uint64_t from = MAX(stream->fetched, start), until = MIN(stream->next + window, inode->size);
+
+	/* In steps that fill a request. */
+	if (!window || from >= until || (until < inode->size && until - from < MIN(window / 2, AFS_REQUEST_BYTES)))
+		return;
+	*ret_start = from;
+	*ret_end = stream->fetched = until < inode->size && until - from > AFS_REQUEST_BYTES ? until - (until - from) % AFS_REQUEST_BYTES : until;
+}
+
+bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref *frame)
+{
+	int64_t now_ms = afs_system.monotonic_ms();
+	bool again = false;
+
+	if (now_ms - ahead->whole_pack_ms > SCAN_PAUSE_MS)
+		ahead->whole_packs = 0;
+	for (size_t i = 0; i < AFS_MISSED_PACKS; i++)
+		again |= afs_id_equal(ahead->missed[i].id, frame->id) && ahead->missed[i].offset != frame->offset;
+	if (!again && ahead->whole_packs < SCAN_PACKS) {
+		ahead->missed[ahead->next_missed++ % AFS_MISSED_PACKS] = (struct afs_missed_pack){ frame->id, frame->offset };
+		return false;
+	}
+	ahead->whole_packs++;
+	ahead->whole_pack_ms = now_ms;
+	return true;
+}

@@ -1,0 +1,33 @@
+/* Guesses at what will be read next: further on in a large file, or the neighbours of small ones.
+ * Under the workspace's lock. */
+#pragma once
+
+#include "workspace/reader.h"
+
+#define AFS_READ_STREAMS 8
+#define AFS_MISSED_PACKS 16
+
+struct afs_readahead {
+	struct afs_read_stream {
+		uint64_t ino;
+		uint64_t start, next; /* what has been read in order */
+		uint64_t fetched;     /* how far ahead has been asked for */
+		uint64_t used;
+	} streams[AFS_READ_STREAMS];
+	uint64_t clock;
+
+	struct afs_missed_pack {
+		struct afs_id id;
+		uint32_t offset;
+	} missed[AFS_MISSED_PACKS];
+	unsigned next_missed;
+	unsigned whole_packs; /* fetched in quick succession */
+	int64_t whole_pack_ms;
+};
+
+/* Notes a read of [start, end) of a file, and says which part of that file to fetch now; it may be empty. */
+void afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *budget, const struct afs_inode *inode,
+			  uint64_t start, uint64_t end, uint64_t *ret_start, uint64_t *ret_end);
+
+/* Notes that a frame of a small file was not on this host, and says whether to fetch all of its pack. */
+bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref *frame);

@@ -1,0 +1,292 @@
+/* Opening and closing a session. */
+#include "workspace/history.h"
+#include "workspace/holds.h"
+#include "workspace/keeper.h"
+#include "workspace/links.h"
+#include "workspace/rescue.h"
+#include "workspace/saver.h"
+
+static struct afs_workspace *workspace_new(const struct afs_workspace_config *config)
+{
+	struct afs_workspace *ws = g_new0(struct afs_workspace, 1);
+
+	ws->config = *config;
+	ws->config.session = g_strdup(config->session);
+	ws->config.state_dir = g_strdup(config->state_dir);
+	ws->config.at = NULL;
+	ws->config.deadline_ms = config->deadline_ms ? config->deadline_ms : AFS_DEADLINE_DEFAULT_MS;
+	ws->config.staging_bytes = config->staging_bytes ? config->staging_bytes : AFS_STAGING_DEFAULT;
+	ws->reader = afs_reader_new(config->store, config->cache, config->deadline_ms, config->memory_bytes);
+	ws->change = g_byte_array_new();
+	ws->holds = g_hash_table_new(NULL, NULL);
+	ws->keeping.renewed_ms = afs_system.monotonic_ms();
+	/* Stamps are compared between forks, so no two writers may give out the same ones. */
+	afs_system.random(&ws->next_stamp, sizeof(ws->next_stamp));
+	return ws;
+}
+
+/* Every mount asks for the root at once. Failing here is no reason not to mount. */
+static void load_root(struct afs_workspace *ws, const struct afs_entry *commit)
+{
+	struct afs_call call = { .may_wait = true };
+	AFS_AUTO_VIEW view = { .reader = ws->reader, .state = &commit->state, .call = &call };
+	struct afs_inode root;
+
+	afs_tree_inode(&view, AFS_ROOT_INO, &root);
+}
+
+static void start_from(struct afs_workspace *ws, const struct afs_entry *commit)
+{
+	afs_state_assign(&ws->state, &commit->state);
+	ws->saving.commit = commit->retained->len ? afs_history_newest(commit)->commit.number : 0;
+}
+
+struct reading {
+	struct afs_workspace *ws;
+	const char *at;
+};
+
+static int open_reader_step(void *arg, size_t step, struct afs_error *err)
+{
+	const struct reading *reading = arg;
+	const struct afs_workspace_config *config = &reading->ws->config;
+	AFS_AUTO(afs_entry) *commit = NULL;
+	AFS_AUTO_HEAD head = { 0 };
+
+	if (step == 1) {
+		afs_lease_touch(config->store, config->session);
+		return 0;
+	}
+	if (afs_head_read_existing(config->store, config->session, &head, err) < 0 ||
+	    afs_log_resolve(config->store, config->session, &head, reading->at, &commit, err) < 0)
+		return afs_error_result(err);
+	start_from(reading->ws, commit);
+	return 0;
+}
+
+/* The epoch is noted before its opening exists, so that after a crash at any point this host knows it for dead. */
+static int approve_opening(void *arg, const struct afs_head *head, struct afs_error *err)
+{
+	struct afs_workspace *ws = arg;
+
+	if (!head->commit && afs_session_id_check_new(ws->config.session, err) < 0)
+		return afs_error_result(err);
+	return afs_staging_note_epoch(ws->staging, head->newest ? head->newest->self.number + 1 : 1, err);
+}
+
+static void forget_opening(void *arg)
+{
+	struct afs_workspace *ws = arg;
+	struct afs_error ignored;
+
+	afs_staging_note_epoch(ws->staging, 0, &ignored);
+}
+
+static int while_opening(void *arg, const struct afs_head *head, uint64_t epoch G_GNUC_UNUSED, struct afs_error *err G_GNUC_UNUSED)
+{
+	if (head->commit)
+		load_root(arg, head->commit);
+	return 0;
+}
+
+static int open_writer(struct afs_workspace *ws, struct afs_error *err)
+{
+	const struct afs_workspace_config *config = &ws->config;
+	struct afs_writer_config writer = {
+		.store = config->store,
+		.cache = config->cache,
+		.session = config->session,
+		.must_exist = config->must_exist,
+		.contention = config->contention,
+		.presence = AFS_PRESENCE_LEASE,
+		.dead_epoch = ws->staging->last_epoch,
+		.approve = approve_opening,
+		.lost = forget_opening,
+		.alongside = while_opening,
+		.arg = ws,
+	};
+
+	if (afs_writer_open(&writer, &ws->writer, err) < 0)
+		return afs_error_result(err);
+	ws->keeping.lease = ws->writer->lease;
+	return 0;
+}
+
+static int recover(struct afs_workspace *ws, GPtrArray *chains, struct afs_error *err)
+{
+	struct afs_rescue rescue = { ws->reader, ws->config.session, ws->config.state_dir, ws->config.contention.single_writer };
+	g_autofree char *outcome = NULL;
+
+	if (afs_recover(&rescue, chains, ws->writer, &outcome, err) < 0)
+		return afs_error_result(err);
+	g_strlcpy(ws->saving.rescued, outcome ? outcome : "", sizeof(ws->saving.rescued));
+	return 0;
+}
+
+static int start_journal(struct afs_workspace *ws, struct afs_error *err)
+{
+	AFS_AUTO(afs_entry) *commit = afs_entry_new(ws->writer->commit);
+	struct afs_call call = { .may_wait = true };
+
+	start_from(ws, commit);
+	ws->active = afs_generation_first(ws->staging->fd, ws->writer->epoch, commit);
+	ws->created = !ws->writer->commit;
+	ws->orphans_left = !ws->created;
+	afs_staging_fill_reserve(ws->staging);
+	if (ws->created && (afs_create_root(ws, &call) < 0 || afs_workspace_sync(ws, &call) < 0)) {
+		*err = call.err;
+		return afs_wrap(err, "create session %s", ws->config.session);
+	}
+	return ws->config.fsync_local ? afs_staging_flush(ws->staging, err) : 0;
+}
+
+static int open_for_writing(struct afs_workspace *ws, struct afs_error *err)
+{
+	const struct afs_workspace_config *config = &ws->config;
+	g_autoptr(GPtrArray) chains = NULL;
+
+	if (afs_staging_open(config->state_dir, config->store, config->session, &config->contention, &ws->staging, err) < 0 ||
+	    afs_chains_load(ws->staging->fd, &chains, err) < 0 || open_writer(ws, err) < 0)
+		return afs_error_result(err);
+	/* From here on, so that a long replay does not let the lease lapse. */
+	afs_keeper_start(ws);
+	if (recover(ws, chains, err) < 0 || start_journal(ws, err) < 0)
+		return afs_error_result(err);
+	afs_saver_start(ws);
+	return 0;
+}
+
+static int open_for_reading(struct afs_workspace *ws, const char *at, struct afs_error *err)
+{
+	if (afs_parallel(2, 2, open_reader_step, &(struct reading){ ws, at }, err) < 0)
+		return afs_error_result(err);
+	afs_keeper_start(ws);
+	return 0;
+}
+
+int afs_workspace_open(const struct afs_workspace_config *config, struct afs_workspace **ret, struct afs_error *err)
+{
+	AFS_AUTO(afs_workspace) *ws = workspace_new(config);
+
+	if (afs_session_id_check(config->session, err) < 0 ||
+	    (config->read_only || config->at ? open_for_reading(ws, config->at, err) : open_for_writing(ws, err)) < 0)
+		return afs_error_result(err);
+	*ret = g_steal_pointer(&ws);
+	return 0;
+}
+
+static int flush_generation(struct afs_generation *generation, struct afs_error *err)
+{
+	AFS_AUTO(afs_generation) *held = generation;
+
+	return held ? afs_generation_flush(held, err) : 0;
+}
+
+int afs_workspace_fsync(struct afs_workspace *ws, struct afs_call *call)
+{
+	g_mutex_lock(&ws->lock);
+
+	/* A displaced writer must hear that its work is not going into the session. */
+	bool local = ws->config.fsync_local && ws->active && !ws->saving.displaced;
+	struct afs_generation *sealed = local ? afs_generation_ref(ws->sealed) : NULL;
+	AFS_AUTO(afs_generation) *active = local && ws->active->size ? afs_generation_ref(ws->active) : NULL;
+
+	g_mutex_unlock(&ws->lock);
+	if (!local)
+		return afs_workspace_sync(ws, call);
+	if (!call->may_wait && (sealed || active)) {
+		afs_generation_unref(sealed);
+		return -EWOULDBLOCK;
+	}
+	if (flush_generation(sealed, &call->err) < 0)
+		return afs_error_result(&call->err);
+	return flush_generation(g_steal_pointer(&active), &call->err);
+}
+
+static void stop_threads(struct afs_workspace *ws, bool release_lease)
+{
+	g_mutex_lock(&ws->lock);
+	ws->stopping = true;
+	g_cond_broadcast(&ws->saving.wake);
+	g_cond_broadcast(&ws->keeping.wake);
+	g_mutex_unlock(&ws->lock);
+	g_clear_pointer(&ws->saving.thread, g_thread_join);
+	afs_keeper_stop(ws, release_lease);
+}
+
+static bool drop_holds(struct afs_workspace *ws)
+{
+	AFS_LOCKED(&ws->lock);
+
+	g_hash_table_remove_all(ws->holds);
+	return !ws->saving.closing;
+}
+
+int afs_workspace_close(struct afs_workspace *ws, struct afs_error *err)
+{
+	struct afs_call call = { .may_wait = true };
+
+	if (!ws->writer)
+		return 0;
+	afs_staging_stop_serving(ws->staging);
+	/* Orphans that stay are found by the next writer. */
+	if (drop_holds(ws))
+		afs_orphans_reap(ws, &(struct afs_call){ 0 });
+	g_mutex_lock(&ws->lock);
+
+	int rc = afs_saver_close(ws, &call);
+	bool closed = ws->saving.closed;
+
+	g_mutex_unlock(&ws->lock);
+	if (closed)
+		stop_threads(ws, true);
+	*err = call.err;
+	return rc;
+}
+
+void afs_workspace_free(struct afs_workspace *ws)
+{
+	if (!ws)
+		return;
+	stop_threads(ws, false);
+	/* A generation whose first change failed has a file with nothing in it. */
+	if (ws->active && !ws->active->size && ws->active->fd >= 0)
+		afs_generation_discard(ws->active);
+	if (ws->staging && (ws->saving.closed || ws->saving.rescue_done || !(ws->staging->epoch || ws->staging->last_epoch)))
+		afs_staging_remove(ws->staging);
+	afs_generation_unref(ws->sealed);
+	afs_generation_unref(ws->active);
+	afs_page_unref(ws->state.delta);
+	afs_writer_free(ws->writer);
+	afs_staging_free(ws->staging);
+	afs_reader_free(ws->reader);
+	g_hash_table_unref(ws->holds);
+	g_byte_array_unref(ws->change);
+	g_free((char *)ws->config.session);
+	g_free((char *)ws->config.state_dir);
+	g_free(ws);
+}
+
+struct afs_workspace_status afs_workspace_status(struct afs_workspace *ws)
+{
+	AFS_LOCKED(&ws->lock);
+	const struct afs_generation *oldest = ws->sealed ? ws->sealed : ws->active;
+	uint64_t unsaved_bytes = ws->saving.rescue_done ? 0 : afs_workspace_staged_bytes(ws);
+	struct afs_workspace_status status = {
+		.created = ws->created,
+		.epoch = ws->writer ? ws->writer->epoch : 0,
+		.commit = ws->saving.commit,
+		.inodes = afs_workspace_usage(ws).inodes,
+		.bytes = afs_workspace_usage(ws).bytes,
+		.unsaved_bytes = unsaved_bytes,
+		.unsaved_age_ms = unsaved_bytes ? afs_system.monotonic_ms() - oldest->first_change_ms : -1,
+		.commits = ws->saving.commits,
+		.cache_hits = ws->reader->cache_hits,
+		.cache_misses = ws->reader->cache_misses,
+		.last_error = ws->saving.last_error,
+		.displaced = ws->saving.displaced,
+	};
+
+	g_strlcpy(status.rescued, ws->saving.rescued, sizeof(status.rescued));
+	return status;
+}
