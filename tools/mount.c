@@ -13,10 +13,6 @@
 
 #define WORKSPACES "/workspace"
 
-enum {
-	READY_FD = STDERR_FILENO + 1,
-};
-
 static char *default_mount_point(const char *ref)
 {
 	g_autofree char *shared = g_build_filename(WORKSPACES, ref, NULL);
@@ -43,7 +39,7 @@ static void announce(const struct afs_daemon *daemon, const char *ref, bool as_j
 	clearerr(stdout);
 }
 
-static int serve(const struct invocation *invocation, const struct afs_daemon_config *config,
+static int serve(const struct invocation *invocation, const struct afs_daemon_config *config, int ready_fd,
 		 int failure_status)
 {
 	AFS_AUTO(afs_daemon) *daemon = NULL;
@@ -55,9 +51,9 @@ static int serve(const struct invocation *invocation, const struct afs_daemon_co
 	if (!invocation->settings.foreground) {
 		prctl(PR_SET_PDEATHSIG, 0);
 		afs_daemon_detach(daemon);
-		G_GNUC_UNUSED ssize_t written = write(READY_FD, "", 1);
+		G_GNUC_UNUSED ssize_t written = write(ready_fd, "", 1);
 
-		close(READY_FD);
+		close(ready_fd);
 	}
 	return afs_daemon_run(daemon) < 0 ? failure_status : EXIT_SUCCESS;
 }
@@ -99,10 +95,8 @@ static int serve_in_background(const struct invocation *invocation, const struct
 
 	/* A mount command that is killed must not be followed by a mount. */
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	/* Nor may the daemon keep its caller's pipes and locks open. */
-	dup3(ready[1], READY_FD, O_CLOEXEC);
-	closefrom(READY_FD + 1);
-	return serve(invocation, config, failure_status);
+	close(ready[0]);
+	return serve(invocation, config, ready[1], failure_status);
 }
 
 /* Otherwise one of the daemon's files would take the place of a closed stream, and be overwritten. */
@@ -145,6 +139,9 @@ int run_mount(struct invocation *invocation, const struct mount_manners *manners
 	struct afs_error err;
 
 	fill_standard_streams();
+	/* The daemon must not keep its caller's pipes and locks open. */
+	if (!invocation->settings.foreground)
+		closefrom(STDERR_FILENO + 1);
 	if (check_arguments(&config, &err) < 0 ||
 	    open_store(&invocation->settings, manners->has_default_store, &store, &err) < 0)
 		return report_error(&err,
@@ -153,7 +150,7 @@ int run_mount(struct invocation *invocation, const struct mount_manners *manners
 		return EXIT_SUCCESS;
 	config.store = store;
 	if (invocation->settings.foreground)
-		return serve(invocation, &config, manners->failure_status);
+		return serve(invocation, &config, -1, manners->failure_status);
 	return serve_in_background(invocation, &config, manners->failure_status);
 }
 

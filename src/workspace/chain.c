@@ -92,7 +92,10 @@ void afs_chain_discard(GPtrArray *chain)
 
 void afs_chain_drop_saved(GPtrArray *chain, const struct afs_entry *manifest)
 {
-	const struct afs_retained *reached = manifest && chain->len ? afs_history_find_journal(manifest, link_at(chain, 0)->lineage.journal) : NULL;
+	const struct afs_retained *reached =
+		manifest && chain->len
+			? afs_history_find_journal(manifest, link_at(chain, 0)->lineage.journal)
+			: NULL;
 
 	while (reached && chain->len && link_at(chain, 0)->lineage.sequence <= reached->lineage.sequence)
 		discard_first(chain);
@@ -103,7 +106,8 @@ GPtrArray *afs_chain_cut_at_gap(GPtrArray *chain)
 	GPtrArray *rest = afs_chain_new();
 	guint whole = 1;
 
-	while (whole < chain->len && afs_lineage_equal(link_at(chain, whole)->parent, link_at(chain, whole - 1)->lineage) &&
+	while (whole < chain->len &&
+	       afs_lineage_equal(link_at(chain, whole)->parent, link_at(chain, whole - 1)->lineage) &&
 	       link_at(chain, whole)->parent_size == link_at(chain, whole - 1)->size)
 		whole++;
 	while (whole < chain->len)
@@ -113,17 +117,20 @@ GPtrArray *afs_chain_cut_at_gap(GPtrArray *chain)
 
 bool afs_chain_follows(const GPtrArray *chain, const struct afs_entry *manifest)
 {
-	return afs_lineage_equal(link_at(chain, 0)->parent, manifest ? manifest->lineage : (struct afs_lineage){ 0 });
+	return afs_lineage_equal(link_at(chain, 0)->parent,
+				 manifest ? manifest->lineage : (struct afs_lineage){ 0 });
 }
 
-int afs_chain_commit(GPtrArray *chain, struct afs_writer *writer, struct afs_reader *reader, struct afs_error *err)
+int afs_chain_commit(GPtrArray *chain, struct afs_writer *writer, struct afs_reader *reader,
+		     struct afs_error *err)
 {
 	struct afs_uplink uplink = { .reader = reader, .session = writer->session, .epoch = writer->epoch };
 
 	while (chain->len) {
 		AFS_AUTO(afs_entry) *draft = afs_writer_draft(writer, AFS_ENTRY_COMMIT);
 
-		if (afs_commit_stage(writer, &uplink, link_at(chain, 0), draft, chain->len == 1 ? "recovered" : NULL, err) < 0 ||
+		if (afs_commit_stage(writer, &uplink, link_at(chain, 0), draft,
+				     chain->len == 1 ? "recovered" : NULL, err) < 0 ||
 		    afs_writer_push(writer, err) < 0)
 			return afs_error_result(err);
 		discard_first(chain);

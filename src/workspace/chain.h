@@ -16,6 +16,7 @@ GPtrArray *afs_chain_cut_at_gap(GPtrArray *chain);
 bool afs_chain_follows(const GPtrArray *chain, const struct afs_entry *manifest);
 
 /* Commits each generation in turn, and discards it once that is confirmed. */
-int afs_chain_commit(GPtrArray *chain, struct afs_writer *writer, struct afs_reader *reader, struct afs_error *err);
+int afs_chain_commit(GPtrArray *chain, struct afs_writer *writer, struct afs_reader *reader,
+		     struct afs_error *err);
 /* Removes the files, and empties chain. */
 void afs_chain_discard(GPtrArray *chain);

@@ -2,7 +2,12 @@
 
 #include "workspace/files.h"
 
-enum item { ITEM_RECORD = 1, ITEM_WRITE, ITEM_HOLE, ITEM_USAGE };
+enum item {
+	ITEM_RECORD = 1,
+	ITEM_WRITE,
+	ITEM_HOLE,
+	ITEM_USAGE
+};
 
 static void put_record(GByteArray *change, const struct afs_record *record)
 {

@@ -48,8 +48,10 @@ static int emit(struct builder *builder, unsigned height, uint32_t end, uint32_t
 	if (afs_pack_add_page(builder->pack, afs_bytes_at(level->content->data, end), &ref, err) < 0)
 		return afs_error_result(err);
 
-	struct afs_record pointer = { .key = first_record(level).key,
-		.value = afs_bytes_at(value.data, (size_t)(afs_ref_store(value.data, &ref) - value.data)) };
+	struct afs_record pointer = {
+		.key = first_record(level).key,
+		.value = afs_bytes_at(value.data, (size_t)(afs_ref_store(value.data, &ref) - value.data))
+	};
 	int rc = add(builder, height + 1, &pointer);
 
 	g_byte_array_remove_range(level->content, 1, end - 1);
@@ -110,7 +112,8 @@ static int merge_leaf(struct builder *builder, const struct afs_page *leaf, cons
 		struct afs_record record = afs_page_record(leaf, i);
 		int rc = take_changes_before(builder, &record.key);
 
-		if (rc == 0 && builder->has_change && afs_key_compare(builder->changes->record.key, record.key) == 0)
+		if (rc == 0 && builder->has_change &&
+		    afs_key_compare(builder->changes->record.key, record.key) == 0)
 			rc = take_change(builder);
 		else if (rc == 0 && !record.deleted)
 			rc = add(builder, 0, &record);
@@ -138,7 +141,8 @@ static int end_pages_below(struct builder *builder, unsigned height)
 	return 1;
 }
 
-static int merge(struct builder *builder, struct afs_page *parent, uint32_t index, const struct afs_bytes *bound)
+static int merge(struct builder *builder, struct afs_page *parent, uint32_t index,
+		 const struct afs_bytes *bound)
 {
 	AFS_AUTO(afs_page) *page = NULL;
 	int rc = afs_view_page(builder->view, parent, index, &page);
@@ -174,7 +178,9 @@ static int finish(struct builder *builder, struct afs_ref *ret_root)
 			return 0;
 		}
 		if (height > 0 && pending == 1 && builder->levels[height].count) {
-			afs_ref_take(&(struct afs_decoder){ .rest = first_record(&builder->levels[height]).value }, ret_root);
+			afs_ref_take(
+				&(struct afs_decoder){ .rest = first_record(&builder->levels[height]).value },
+				ret_root);
 			return 0;
 		}
 
@@ -197,7 +203,8 @@ int afs_checkpoint(struct afs_view *view, struct afs_pack *pack, struct afs_ref 
 		afs_put_varint(builder.levels[height].content, height);
 	}
 
-	int rc = afs_state_has_root(view->state) ? merge(&builder, NULL, 0, NULL) : take_changes_before(&builder, NULL);
+	int rc = afs_state_has_root(view->state) ? merge(&builder, NULL, 0, NULL)
+						 : take_changes_before(&builder, NULL);
 
 	if (rc == 0)
 		rc = finish(&builder, ret_root);

@@ -20,7 +20,7 @@ struct build {
 	struct afs_call call;
 	struct afs_state base;
 	struct afs_table *extents; /* only commits write extents, so they are in no generation */
-	struct afs_view view;	   /* extents, over the generation, over base */
+	struct afs_view view;      /* extents, over the generation, over base */
 	GArray *pieces;
 	GPtrArray *frames; /* that stored pieces point at */
 	uint64_t staged_bytes, runs;
@@ -62,7 +62,8 @@ static int add_piece(struct build *build, const struct afs_range *range, const s
 {
 	struct afs_piece piece = { .range = *range, .stored = stored };
 	const struct afs_piece *last =
-		build->pieces->len ? &g_array_index(build->pieces, struct afs_piece, build->pieces->len - 1) : NULL;
+		build->pieces->len ? &g_array_index(build->pieces, struct afs_piece, build->pieces->len - 1)
+				   : NULL;
 	bool same_file = last && last->range.ino == range->ino;
 	int rc = same_file ? 0 : afs_tree_parent(&build->view, range->ino, &piece.directory);
 
@@ -75,7 +76,8 @@ static int add_piece(struct build *build, const struct afs_range *range, const s
 
 static int take_ranges(struct build *build)
 {
-	for (GTreeNode *node = g_tree_node_first(build->generation->changes.ranges); node; node = g_tree_node_next(node)) {
+	for (GTreeNode *node = g_tree_node_first(build->generation->changes.ranges); node;
+	     node = g_tree_node_next(node)) {
 		const struct afs_range *range = g_tree_node_key(node);
 		int rc = range->ino < build->base.usage.next_ino ? carve(build, range) : 0;
 
@@ -92,8 +94,8 @@ static int take_ranges(struct build *build)
 static bool needs_checkpoint(const struct build *build)
 {
 	const struct afs_page *delta = build->base.delta;
-	uint64_t size = (delta ? g_bytes_get_size(delta->content) : 0) + build->generation->changes.records->encoded_size +
-			build->extents->encoded_size +
+	uint64_t size = (delta ? g_bytes_get_size(delta->content) : 0) +
+			build->generation->changes.records->encoded_size + build->extents->encoded_size +
 			(build->runs + build->staged_bytes / (256 * AFS_KIB)) * EXTENT_RECORD_BYTES;
 
 	return size > afs_delta_bytes || build->draft->loose_entries >= LOOSE_ENTRIES_MAX ||
@@ -138,7 +140,8 @@ static int load_loose(void *arg, size_t index, struct afs_error *err G_GNUC_UNUS
 	struct afs_call call = { .may_wait = true };
 	g_autoptr(GBytes) frame = NULL;
 
-	loading->readable[index] = afs_reader_frame(loading->reader, &call, &loose->extent.frame, &frame) == 0;
+	loading->readable[index] =
+		afs_reader_frame(loading->reader, &call, &loose->extent.frame, &frame) == 0;
 	return 0;
 }
 
@@ -159,7 +162,8 @@ static int gather_loose(struct build *build)
 		if (!readable[i])
 			continue;
 		afs_table_delete_extent(build->extents, loose->ino, extent);
-		rc = add_piece(build, &(struct afs_range){ loose->ino, extent->start, extent->end, extent->skip },
+		rc = add_piece(build,
+			       &(struct afs_range){ loose->ino, extent->start, extent->end, extent->skip },
 			       &extent->frame);
 	}
 	return rc;
@@ -167,7 +171,8 @@ static int gather_loose(struct build *build)
 
 static int pack_pieces(struct build *build, struct afs_pack *entry)
 {
-	struct afs_packing packing = { build->uplink, build->generation, build->pieces, entry, build->extents };
+	struct afs_packing packing = { build->uplink, build->generation, build->pieces, entry,
+				       build->extents };
 
 	return afs_pack_pieces(&packing, &build->call.err);
 }
@@ -178,7 +183,8 @@ static int write_checkpoint(struct build *build)
 	struct afs_entry *draft = build->draft;
 
 	if (gather_loose(build) < 0 || pack_pieces(build, NULL) < 0 ||
-	    afs_checkpoint(&build->view, pages, &draft->state.root) < 0 || afs_pack_flush(pages, &build->call.err) < 0)
+	    afs_checkpoint(&build->view, pages, &draft->state.root) < 0 ||
+	    afs_pack_flush(pages, &build->call.err) < 0)
 		return afs_error_result(&build->call.err);
 	g_clear_pointer(&draft->state.delta, afs_page_unref);
 	draft->loose_entries = draft->loose_bytes = 0;
@@ -219,7 +225,8 @@ static int write_delta(struct build *build, GByteArray **ret_frames)
 	AFS_AUTO(afs_pack) *entry = NULL;
 
 	if (build->staged_bytes && build->staged_bytes <= ENTRY_DATA_BYTES)
-		entry = afs_pack_new_in_entry(build->uplink, draft->self.number, draft->self.id, AFS_ENTRY_HEADER_SIZE);
+		entry = afs_pack_new_in_entry(build->uplink, draft->self.number, draft->self.id,
+					      AFS_ENTRY_HEADER_SIZE);
 	if (pack_pieces(build, entry) < 0 || merge_delta(build) < 0)
 		return afs_error_result(&build->call.err);
 	if (!entry)
@@ -236,20 +243,25 @@ static int write_delta(struct build *build, GByteArray **ret_frames)
 	return 0;
 }
 
-int afs_commit_stage(struct afs_writer *writer, const struct afs_uplink *uplink, const struct afs_generation *generation,
-		     struct afs_entry *draft, const char *label, struct afs_error *err)
+int afs_commit_stage(struct afs_writer *writer, const struct afs_uplink *uplink,
+		     const struct afs_generation *generation, struct afs_entry *draft, const char *label,
+		     struct afs_error *err)
 {
 	GByteArray *frames = NULL;
 	AFS_AUTO(afs_table) *extents = afs_table_new();
 	g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(struct afs_piece));
-	struct build build = {
-		.uplink = uplink, .generation = generation, .draft = draft, .call.may_wait = true, .extents = extents, .pieces = pieces
-	};
+	struct build build = { .uplink = uplink,
+			       .generation = generation,
+			       .draft = draft,
+			       .call.may_wait = true,
+			       .extents = extents,
+			       .pieces = pieces };
 
 	afs_state_assign(&build.base, &draft->state);
-	build.view = (struct afs_view){
-		.reader = uplink->reader, .state = &build.base, .tables = { extents, generation->changes.records }, .call = &build.call
-	};
+	build.view = (struct afs_view){ .reader = uplink->reader,
+					.state = &build.base,
+					.tables = { extents, generation->changes.records },
+					.call = &build.call };
 	g_assert(afs_lineage_equal(generation->parent, draft->lineage));
 
 	int rc = take_ranges(&build);

@@ -10,5 +10,6 @@ extern size_t afs_delta_bytes;
 
 /* Applies generation to draft, and makes that the writer's pending entry. label may be NULL. On failure draft
  * is of no use, and nothing is pending. */
-int afs_commit_stage(struct afs_writer *writer, const struct afs_uplink *uplink, const struct afs_generation *generation,
-		     struct afs_entry *draft, const char *label, struct afs_error *err);
+int afs_commit_stage(struct afs_writer *writer, const struct afs_uplink *uplink,
+		     const struct afs_generation *generation, struct afs_entry *draft, const char *label,
+		     struct afs_error *err);

@@ -11,7 +11,7 @@
 
 struct afs_contention {
 	int64_t wait_ms;    /* go on trying for this long, after the usual retries */
-	bool takeover;	    /* displace a live writer on another host */
+	bool takeover;      /* displace a live writer on another host */
 	bool single_writer; /* the user vouches that there is never one, so any store will do */
 };
 

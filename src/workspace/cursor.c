@@ -1,6 +1,7 @@
 #include "workspace/cursor.h"
 
-void afs_cursor_init(struct afs_cursor *cursor, struct afs_view *view, struct afs_bytes from, size_t prefix_size)
+void afs_cursor_init(struct afs_cursor *cursor, struct afs_view *view, struct afs_bytes from,
+		     size_t prefix_size)
 {
 	const struct afs_state *state = view->state;
 
@@ -16,7 +17,8 @@ void afs_cursor_init(struct afs_cursor *cursor, struct afs_view *view, struct af
 	cursor->depth = 0;
 }
 
-void afs_cursor_init_kind(struct afs_cursor *cursor, struct afs_view *view, uint64_t ino, enum afs_key_kind kind)
+void afs_cursor_init_kind(struct afs_cursor *cursor, struct afs_view *view, uint64_t ino,
+			  enum afs_key_kind kind)
 {
 	struct afs_key key;
 
@@ -40,7 +42,8 @@ void afs_cursor_release(struct afs_cursor *cursor)
 
 static bool has_prefix(const struct afs_cursor *cursor, struct afs_bytes key)
 {
-	return key.size >= cursor->prefix_size && memcmp(key.data, cursor->from.data, cursor->prefix_size) == 0;
+	return key.size >= cursor->prefix_size &&
+	       memcmp(key.data, cursor->from.data, cursor->prefix_size) == 0;
 }
 
 static int push_page(struct afs_cursor *cursor, struct afs_page *parent, uint32_t index)
@@ -52,11 +55,13 @@ static int push_page(struct afs_cursor *cursor, struct afs_page *parent, uint32_
 	if (rc < 0)
 		return rc;
 	cursor->path[cursor->depth].page = page;
-	cursor->path[cursor->depth++].index = page->level ? afs_page_route(page, from) : afs_page_seek(page, from);
+	cursor->path[cursor->depth++].index =
+		page->level ? afs_page_route(page, from) : afs_page_seek(page, from);
 	return 0;
 }
 
-/* Moves on until the path ends at a record of a leaf, or is empty. Loads no page that lies past the prefix. */
+/* Moves on until the path ends at a record of a leaf, or is empty. Loads no page that lies past the prefix.
+ */
 static int settle_path(struct afs_cursor *cursor)
 {
 	struct afs_bytes from = afs_bytes_at(cursor->from.data, cursor->from.size);
@@ -89,7 +94,11 @@ static int settle_path(struct afs_cursor *cursor)
 	return 0;
 }
 
-enum { DELTA_LAYER = AFS_VIEW_TABLES_MAX, PAGES_LAYER, LAYERS };
+enum {
+	DELTA_LAYER = AFS_VIEW_TABLES_MAX,
+	PAGES_LAYER,
+	LAYERS
+};
 
 static bool peek(const struct afs_cursor *cursor, int layer, struct afs_record *ret)
 {
@@ -100,7 +109,8 @@ static bool peek(const struct afs_cursor *cursor, int layer, struct afs_record *
 	else if (layer == DELTA_LAYER && delta && cursor->delta_index < delta->count)
 		*ret = afs_page_record(delta, cursor->delta_index);
 	else if (layer == PAGES_LAYER && cursor->depth > 0)
-		*ret = afs_page_record(cursor->path[cursor->depth - 1].page, cursor->path[cursor->depth - 1].index);
+		*ret = afs_page_record(cursor->path[cursor->depth - 1].page,
+				       cursor->path[cursor->depth - 1].index);
 	else
 		return false;
 	return true;
@@ -130,7 +140,8 @@ static bool choose_record(struct afs_cursor *cursor)
 	bool found = false;
 
 	for (int layer = 0; layer < LAYERS; layer++) {
-		if (peek(cursor, layer, &record) && (!found || afs_key_compare(record.key, cursor->record.key) < 0)) {
+		if (peek(cursor, layer, &record) &&
+		    (!found || afs_key_compare(record.key, cursor->record.key) < 0)) {
 			cursor->record = record;
 			found = true;
 		}

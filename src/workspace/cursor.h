@@ -20,9 +20,11 @@ struct afs_cursor {
 };
 
 /* Over the records from `from` on whose keys share its first prefix_size bytes. */
-void afs_cursor_init(struct afs_cursor *cursor, struct afs_view *view, struct afs_bytes from, size_t prefix_size);
+void afs_cursor_init(struct afs_cursor *cursor, struct afs_view *view, struct afs_bytes from,
+		     size_t prefix_size);
 /* Over one inode's records of one kind. */
-void afs_cursor_init_kind(struct afs_cursor *cursor, struct afs_view *view, uint64_t ino, enum afs_key_kind kind);
+void afs_cursor_init_kind(struct afs_cursor *cursor, struct afs_view *view, uint64_t ino,
+			  enum afs_key_kind kind);
 /* Over all that differs from the pages, deletions included. Its steps cannot fail. */
 void afs_cursor_init_changes(struct afs_cursor *cursor, struct afs_view *view);
 void afs_cursor_release(struct afs_cursor *cursor);

@@ -61,8 +61,10 @@ struct afs_entry *afs_entry_new(const struct afs_entry *from)
 	else
 		entry->state.usage.next_ino = AFS_ROOT_INO;
 	afs_page_ref(entry->state.delta);
-	entry->retained = from ? g_array_copy(from->retained) : g_array_new(FALSE, FALSE, sizeof(struct afs_retained));
-	entry->snapshots = from ? g_array_copy(from->snapshots) : g_array_new(FALSE, FALSE, sizeof(struct afs_snapshot));
+	entry->retained =
+		from ? g_array_copy(from->retained) : g_array_new(FALSE, FALSE, sizeof(struct afs_retained));
+	entry->snapshots =
+		from ? g_array_copy(from->snapshots) : g_array_new(FALSE, FALSE, sizeof(struct afs_snapshot));
 	return entry;
 }
 
@@ -119,7 +121,8 @@ static void put_history(GByteArray *out, GByteArray *value, const struct afs_ent
 		end_field(out, FIELD_RETAINED, value);
 	}
 	for (guint i = 0; i < entry->snapshots->len; i++) {
-		const struct afs_snapshot *snapshot = &g_array_index(entry->snapshots, struct afs_snapshot, i);
+		const struct afs_snapshot *snapshot =
+			&g_array_index(entry->snapshots, struct afs_snapshot, i);
 
 		afs_put_text(value, snapshot->name);
 		afs_put_varint(value, snapshot->commit);
@@ -143,7 +146,8 @@ static void put_manifest(GByteArray *out, const struct afs_entry *entry)
 	afs_usage_put(value, &entry->state.usage);
 	end_field(out, FIELD_USAGE, value);
 	if (afs_state_has_root(&entry->state)) {
-		afs_put_raw(value, root.data, (size_t)(afs_ref_store(root.data, &entry->state.root) - root.data));
+		afs_put_raw(value, root.data,
+			    (size_t)(afs_ref_store(root.data, &entry->state.root) - root.data));
 		end_field(out, FIELD_ROOT, value);
 	}
 	if (entry->state.delta) {
@@ -160,7 +164,8 @@ static void put_manifest(GByteArray *out, const struct afs_entry *entry)
 
 static uint64_t header_hash(const struct header *header, struct afs_bytes stored_manifest)
 {
-	return GUINT64_TO_LE(afs_hash(afs_bytes_at(header, offsetof(struct header, hash)), afs_hash(stored_manifest, 0)));
+	return GUINT64_TO_LE(
+		afs_hash(afs_bytes_at(header, offsetof(struct header, hash)), afs_hash(stored_manifest, 0)));
 }
 
 GBytes *afs_entry_encode(const struct afs_entry *entry, GByteArray *frames)
@@ -205,9 +210,11 @@ static void take_retained(struct afs_decoder *in, struct afs_entry *entry)
 	item.displaced_ms = (int64_t)afs_take_at_most(in, INT64_MAX);
 	afs_take_text(in, item.label, sizeof(item.label));
 
-	uint64_t previous = list->len ? g_array_index(list, struct afs_retained, list->len - 1).commit.number : 0;
+	uint64_t previous =
+		list->len ? g_array_index(list, struct afs_retained, list->len - 1).commit.number : 0;
 
-	in->bad |= list->len >= LIST_MAX || item.commit.number <= previous || item.commit.number > entry->self.number;
+	in->bad |= list->len >= LIST_MAX || item.commit.number <= previous ||
+		   item.commit.number > entry->self.number;
 	g_array_append_val(list, item);
 }
 
@@ -307,7 +314,8 @@ static bool take_header(const struct header *header, struct afs_entry *entry)
 	entry->base = (struct afs_commit_id){ GUINT64_FROM_LE(header->base_number), header->base_id };
 	return header->kind >= AFS_ENTRY_OPENING && header->kind <= AFS_ENTRY_TOMBSTONE &&
 	       entry->self.number < INT64_MAX && entry->epoch <= entry->self.number &&
-	       entry->incarnation <= entry->epoch && entry->base.number < entry->self.number && entry->time_ms >= 0;
+	       entry->incarnation <= entry->epoch && entry->base.number < entry->self.number &&
+	       entry->time_ms >= 0;
 }
 
 int afs_entry_decode(GBytes *stored, struct afs_entry **ret, struct afs_error *err)
@@ -321,12 +329,14 @@ int afs_entry_decode(GBytes *stored, struct afs_entry **ret, struct afs_error *e
 	if (GUINT16_FROM_LE(header.version) > AFS_FORMAT_VERSION)
 		return fail_newer(err);
 
-	size_t stored_size = GUINT32_FROM_LE(header.manifest_stored_size), size = GUINT32_FROM_LE(header.manifest_size);
+	size_t stored_size = GUINT32_FROM_LE(header.manifest_stored_size),
+	       size = GUINT32_FROM_LE(header.manifest_size);
 
 	if (stored_size > in.rest.size || size > MANIFEST_MAX)
 		return fail_damaged(err);
 
-	g_autoptr(GBytes) packed = g_bytes_new_from_bytes(stored, g_bytes_get_size(stored) - stored_size, stored_size);
+	g_autoptr(GBytes) packed =
+		g_bytes_new_from_bytes(stored, g_bytes_get_size(stored) - stored_size, stored_size);
 	AFS_AUTO(afs_entry) *entry = afs_entry_new(NULL);
 
 	if (header_hash(&header, afs_bytes_of(packed)) != header.hash || !take_header(&header, entry))

@@ -35,7 +35,7 @@ struct afs_retained {
 	struct afs_commit_id commit;
 	struct afs_lineage lineage;
 	int64_t time_ms;
-	int64_t displaced_ms; /* when its writer was taken over, or 0 */
+	int64_t displaced_ms;          /* when its writer was taken over, or 0 */
 	char label[AFS_LABEL_MAX + 1]; /* why it was made; empty for a commit in passing */
 };
 
@@ -54,7 +54,7 @@ struct afs_origin {
 struct afs_entry {
 	enum afs_entry_kind kind;
 	struct afs_commit_id self;
-	uint64_t epoch;	      /* the number of its writer's opening */
+	uint64_t epoch;       /* the number of its writer's opening */
 	uint64_t incarnation; /* the first epoch since the id was last deleted */
 	int64_t time_ms;
 	struct afs_commit_id base; /* an opening's: the last entry that has a manifest */
@@ -63,7 +63,7 @@ struct afs_entry {
 	struct afs_state state;
 	struct afs_lineage lineage;
 	uint64_t loose_entries, loose_bytes; /* data left in log entries since the last checkpoint */
-	GArray *retained;		     /* oldest first; the last holds the same files as this entry */
+	GArray *retained;                    /* oldest first; the last holds the same files as this entry */
 	GArray *snapshots;
 	struct afs_origin origin;
 	bool kept; /* exempt from expiry */

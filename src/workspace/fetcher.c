@@ -78,11 +78,14 @@ static void run_fetch(void *item, void *arg)
 	fetch_unref(fetch);
 }
 
-struct afs_fetcher *afs_fetcher_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms, size_t budget_bytes)
+struct afs_fetcher *afs_fetcher_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms,
+				    size_t budget_bytes)
 {
 	struct afs_fetcher *fetcher = g_new(struct afs_fetcher, 1);
 
-	*fetcher = (struct afs_fetcher){ .store = store, .cache = cache, .deadline_ms = deadline_ms, .budget_bytes = budget_bytes };
+	*fetcher = (struct afs_fetcher){
+		.store = store, .cache = cache, .deadline_ms = deadline_ms, .budget_bytes = budget_bytes
+	};
 	if (afs_system.threaded)
 		fetcher->threads = g_thread_pool_new(run_fetch, fetcher, THREADS_MAX, FALSE, NULL);
 	return fetcher;
@@ -148,9 +151,11 @@ static struct fetch *launch(struct afs_fetcher *fetcher, struct afs_span span, u
 
 	struct fetch *fetch = g_atomic_rc_box_new(struct fetch);
 
-	*fetch = (struct fetch){
-		.key = g_strdup(span.key), .start = span.start, .end = span.end, .flags = flags, .running = true
-	};
+	*fetch = (struct fetch){ .key = g_strdup(span.key),
+				 .start = span.start,
+				 .end = span.end,
+				 .flags = flags,
+				 .running = true };
 	g_queue_push_tail(&fetcher->fetches, g_atomic_rc_box_acquire(fetch));
 	if (fetcher->threads) {
 		g_thread_pool_push(fetcher->threads, g_atomic_rc_box_acquire(fetch), NULL);
@@ -201,27 +206,29 @@ GBytes *afs_fetcher_peek(struct afs_fetcher *fetcher, struct afs_span span)
 	return fetch && fetch->bytes ? slice(fetch, span) : NULL;
 }
 
-static int await(struct afs_fetcher *fetcher, struct afs_call *call, const struct fetch *fetch, int64_t deadline_ms)
+static int await(struct afs_fetcher *fetcher, struct afs_call *call, const struct fetch *fetch,
+		 int64_t deadline_ms)
 {
 	int rc = 0;
 
 	while (rc == 0 && !fetch->arrived)
 		rc = afs_call_wait(call, &fetcher->arrival, &fetcher->lock, deadline_ms);
 	if (rc == -ETIMEDOUT)
-		return afs_fail(&call->err, EIO, "read %s: no answer from %s in %d s", fetch->key, fetcher->store->url,
-				(int)(fetcher->deadline_ms / 1000));
+		return afs_fail(&call->err, EIO, "read %s: no answer from %s in %d s", fetch->key,
+				fetcher->store->url, (int)(fetcher->deadline_ms / 1000));
 	return rc;
 }
 
-int afs_fetcher_get(struct afs_fetcher *fetcher, struct afs_call *call, struct afs_span span, struct afs_span wider,
-		    unsigned flags, GBytes **ret)
+int afs_fetcher_get(struct afs_fetcher *fetcher, struct afs_call *call, struct afs_span span,
+		    struct afs_span wider, unsigned flags, GBytes **ret)
 {
 	int64_t deadline_ms = afs_system.monotonic_ms() + fetcher->deadline_ms;
 	AFS_LOCKED(&fetcher->lock);
 
 	for (;;) {
 		struct fetch *shared = find(fetcher, span);
-		struct fetch *fetch = shared ? g_atomic_rc_box_acquire(shared) : launch(fetcher, wider, flags);
+		struct fetch *fetch =
+			shared ? g_atomic_rc_box_acquire(shared) : launch(fetcher, wider, flags);
 		int rc = await(fetcher, call, fetch, deadline_ms);
 		/* Someone else's request may have spent its patience before this call began. */
 		bool again = rc == 0 && !fetch->bytes && shared;
@@ -229,7 +236,8 @@ int afs_fetcher_get(struct afs_fetcher *fetcher, struct afs_call *call, struct a
 		if (rc == 0 && fetch->bytes)
 			*ret = slice(fetch, span);
 		else if (rc == 0 && fetch->err.code == ENOENT && !again)
-			rc = afs_fail(&call->err, ESTALE, "%s is missing from %s", span.key, fetcher->store->url);
+			rc = afs_fail(&call->err, ESTALE, "%s is missing from %s", span.key,
+				      fetcher->store->url);
 		else if (rc == 0 && !again)
 			rc = afs_fail(&call->err, EIO, "%s", fetch->err.msg);
 		fetch_unref(fetch);

@@ -18,7 +18,8 @@ enum afs_fetch_flags {
 };
 
 /* Borrows store and cache. A wait ends after deadline_ms. */
-struct afs_fetcher *afs_fetcher_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms, size_t budget_bytes);
+struct afs_fetcher *afs_fetcher_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms,
+				    size_t budget_bytes);
 /* Waits for running requests. */
 void afs_fetcher_free(struct afs_fetcher *fetcher);
 
@@ -30,8 +31,8 @@ bool afs_fetcher_covers(struct afs_fetcher *fetcher, struct afs_span span);
 GBytes *afs_fetcher_peek(struct afs_fetcher *fetcher, struct afs_span span);
 /* The bytes of span, fewer if the object ends. If no request covers it, starts one for `wider`.
  * -ESTALE: the object is gone. -EIO: any other failure. Or as afs_call_wait(). */
-int afs_fetcher_get(struct afs_fetcher *fetcher, struct afs_call *call, struct afs_span span, struct afs_span wider,
-		    unsigned flags, GBytes **ret);
+int afs_fetcher_get(struct afs_fetcher *fetcher, struct afs_call *call, struct afs_span span,
+		    struct afs_span wider, unsigned flags, GBytes **ret);
 
 /* Frees the finished requests for key; with NULL, those that have lain unused for a while. */
 void afs_fetcher_forget(struct afs_fetcher *fetcher, const char *key);

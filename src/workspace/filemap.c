@@ -9,7 +9,10 @@ struct walk {
 
 static int visit_hole(const struct walk *walk, uint64_t start, uint64_t end)
 {
-	return start < end ? walk->visit(walk->arg, &(struct afs_segment){ .kind = AFS_SEGMENT_HOLE, .start = start, .end = end }) : 0;
+	return start < end ? walk->visit(walk->arg, &(struct afs_segment){ .kind = AFS_SEGMENT_HOLE,
+									   .start = start,
+									   .end = end })
+			   : 0;
 }
 
 static int walk_extents(const struct walk *walk, uint64_t start, uint64_t end)
@@ -28,7 +31,9 @@ static int walk_extents(const struct walk *walk, uint64_t start, uint64_t end)
 		afs_extent_clip(&extent, start, end);
 		rc = visit_hole(walk, start, extent.start);
 		if (rc == 0)
-			rc = walk->visit(walk->arg, &(struct afs_segment){ AFS_SEGMENT_STORED, extent.start, extent.end, extent.skip, NULL, &extent.frame });
+			rc = walk->visit(walk->arg,
+					 &(struct afs_segment){ AFS_SEGMENT_STORED, extent.start, extent.end,
+								extent.skip, NULL, &extent.frame });
 		if (rc != 0)
 			return rc;
 		start = extent.end;
@@ -37,7 +42,8 @@ static int walk_extents(const struct walk *walk, uint64_t start, uint64_t end)
 }
 
 /* layers is newest first, and ends with NULL. */
-static int walk_layers(const struct walk *walk, struct afs_generation *const *layers, uint64_t start, uint64_t end)
+static int walk_layers(const struct walk *walk, struct afs_generation *const *layers, uint64_t start,
+		       uint64_t end)
 {
 	if (!*layers)
 		return walk_extents(walk, start, end);
@@ -53,7 +59,9 @@ static int walk_layers(const struct walk *walk, struct afs_generation *const *la
 		if (rc == 0 && range.position == AFS_HOLE)
 			rc = visit_hole(walk, range.start, range.end);
 		else if (rc == 0)
-			rc = walk->visit(walk->arg, &(struct afs_segment){ AFS_SEGMENT_STAGED, range.start, range.end, range.position, *layers, NULL });
+			rc = walk->visit(walk->arg,
+					 &(struct afs_segment){ AFS_SEGMENT_STAGED, range.start, range.end,
+								range.position, *layers, NULL });
 		if (rc != 0)
 			return rc;
 		start = range.end;
@@ -61,7 +69,8 @@ static int walk_layers(const struct walk *walk, struct afs_generation *const *la
 	return 0;
 }
 
-int afs_filemap_walk(struct afs_txn *txn, uint64_t ino, uint64_t start, uint64_t end, afs_segment_visit visit, void *arg)
+int afs_filemap_walk(struct afs_txn *txn, uint64_t ino, uint64_t start, uint64_t end, afs_segment_visit visit,
+		     void *arg)
 {
 	struct afs_generation *layers[] = { txn->ws->active, txn->ws->sealed, NULL };
 
@@ -75,7 +84,8 @@ static int add_up_data(void *arg, const struct afs_segment *segment)
 	return 0;
 }
 
-int afs_filemap_count(struct afs_txn *txn, const struct afs_inode *inode, uint64_t start, uint64_t end, uint64_t *ret)
+int afs_filemap_count(struct afs_txn *txn, const struct afs_inode *inode, uint64_t start, uint64_t end,
+		      uint64_t *ret)
 {
 	end = MIN(end, inode->size);
 	*ret = 0;
@@ -105,7 +115,8 @@ static int match(void *arg, const struct afs_segment *segment)
 	return 1;
 }
 
-int afs_filemap_find(struct afs_txn *txn, const struct afs_inode *inode, uint64_t start, bool hole, uint64_t *ret)
+int afs_filemap_find(struct afs_txn *txn, const struct afs_inode *inode, uint64_t start, bool hole,
+		     uint64_t *ret)
 {
 	struct search search = { hole, inode->size };
 	int rc = 0;

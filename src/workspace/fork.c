@@ -16,7 +16,8 @@ static int refuse_existing(void *arg, const struct afs_head *head, struct afs_er
 	const struct afs_writer_config *config = ((struct fork *)arg)->config;
 
 	if (head->commit)
-		return afs_fail(err, ENOTEMPTY, "session %s already exists in %s", config->session, config->store->url);
+		return afs_fail(err, ENOTEMPTY, "session %s already exists in %s", config->session,
+				config->store->url);
 	return config->approve ? config->approve(config->arg, head, err) : 0;
 }
 
@@ -29,7 +30,8 @@ static void pass_on_loss(void *arg)
 }
 
 /* A collector commits what it drops and then lists the pins. So either it sees ours, or we see the drop. */
-static int pin(void *arg, const struct afs_head *child_head G_GNUC_UNUSED, uint64_t epoch, struct afs_error *err)
+static int pin(void *arg, const struct afs_head *child_head G_GNUC_UNUSED, uint64_t epoch,
+	       struct afs_error *err)
 {
 	struct fork *fork = arg;
 	struct afs_store *store = fork->config->store;
@@ -40,7 +42,8 @@ static int pin(void *arg, const struct afs_head *child_head G_GNUC_UNUSED, uint6
 	    afs_head_read(store, fork->origin.session, &parent, err) < 0)
 		return afs_error_result(err);
 
-	const struct afs_retained *item = parent.commit ? afs_history_find_number(parent.commit, fork->origin.commit.number) : NULL;
+	const struct afs_retained *item =
+		parent.commit ? afs_history_find_number(parent.commit, fork->origin.commit.number) : NULL;
 
 	fork->retained = item && afs_id_equal(item->commit.id, fork->origin.commit.id);
 	return 0;
@@ -53,11 +56,13 @@ static void abandon(const struct fork *fork, struct afs_writer *writer)
 	g_autofree char *live = afs_live_key(writer->session);
 	struct afs_error ignored;
 
-	if (afs_store_remove(writer->store, (const char *const *)&live, 1, &ignored) == 0 && afs_writer_append(writer, tombstone, &ignored) == 0)
+	if (afs_store_remove(writer->store, (const char *const *)&live, 1, &ignored) == 0 &&
+	    afs_writer_append(writer, tombstone, &ignored) == 0)
 		afs_pin_remove(writer->store, &fork->origin, writer->session, &ignored);
 }
 
-static int commit_first(const struct fork *fork, struct afs_writer *writer, const struct afs_entry *commit, enum afs_entry_kind kind, struct afs_error *err)
+static int commit_first(const struct fork *fork, struct afs_writer *writer, const struct afs_entry *commit,
+			enum afs_entry_kind kind, struct afs_error *err)
 {
 	AFS_AUTO(afs_entry) *draft = afs_writer_draft(writer, kind);
 
@@ -65,7 +70,8 @@ static int commit_first(const struct fork *fork, struct afs_writer *writer, cons
 	draft->origin = fork->origin;
 	afs_history_append(draft);
 	afs_history_label(draft, "fork");
-	g_array_append_vals(draft->snapshots, &(struct afs_snapshot){ AFS_BASE_SNAPSHOT, draft->self.number }, 1);
+	g_array_append_vals(draft->snapshots, &(struct afs_snapshot){ AFS_BASE_SNAPSHOT, draft->self.number },
+			    1);
 	return afs_writer_append(writer, draft, err);
 }
 
@@ -85,7 +91,8 @@ int afs_fork_open(const struct afs_writer_config *config, const char *parent, co
 		return afs_error_result(err);
 	if (!fork.retained) {
 		abandon(&fork, writer);
-		return afs_fail(err, ESTALE, "session %s has dropped commit %" PRIu64, parent, fork.origin.commit.number);
+		return afs_fail(err, ESTALE, "session %s has dropped commit %" PRIu64, parent,
+				fork.origin.commit.number);
 	}
 	if (commit_first(&fork, writer, commit, kind, err) < 0)
 		return afs_error_result(err);

@@ -60,8 +60,8 @@ static size_t shrink(struct afs_bytes plain, void *out)
 	if (!g_private_get(&context))
 		g_private_set(&context, ZSTD_createCCtx());
 
-	size_t size = ZSTD_compressCCtx(g_private_get(&context), out, plain.size - plain.size / 32, plain.data,
-					plain.size, ZSTD_LEVEL);
+	size_t size = ZSTD_compressCCtx(g_private_get(&context), out, plain.size - plain.size / 32,
+					plain.data, plain.size, ZSTD_LEVEL);
 
 	return ZSTD_isError(size) ? 0 : size;
 }
@@ -85,7 +85,8 @@ bool afs_looks_compressible(struct afs_bytes plain)
 {
 	uint8_t out[SAMPLE_BYTES];
 
-	return plain.size < 2 * sizeof(out) || shrink(afs_bytes_at(plain.data + plain.size / 2, sizeof(out)), out);
+	return plain.size < 2 * sizeof(out) ||
+	       shrink(afs_bytes_at(plain.data + plain.size / 2, sizeof(out)), out);
 }
 
 GBytes *afs_decompress(GBytes *stored, unsigned codec, size_t size)

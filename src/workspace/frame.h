@@ -8,13 +8,19 @@
 #define AFS_FRAME_MAX AFS_MIB
 #define AFS_OBJECT_MAX (64 * AFS_MIB)
 
-enum afs_codec { AFS_CODEC_NONE, AFS_CODEC_ZSTD };
-enum afs_object_kind { AFS_OBJECT_PACK, AFS_OBJECT_ENTRY };
+enum afs_codec {
+	AFS_CODEC_NONE,
+	AFS_CODEC_ZSTD
+};
+enum afs_object_kind {
+	AFS_OBJECT_PACK,
+	AFS_OBJECT_ENTRY
+};
 
 struct afs_ref {
 	struct afs_id id; /* of the object */
 	uint64_t number;  /* a pack's epoch, or an entry's number */
-	uint64_t hash;	  /* of the frame as stored */
+	uint64_t hash;    /* of the frame as stored */
 	uint32_t offset, stored_size, size;
 	uint8_t kind, codec;
 	char owner[AFS_SESSION_ID_MAX + 1];

@@ -50,7 +50,8 @@ struct afs_generation *afs_generation_first(int dir_fd, uint64_t epoch, const st
 
 struct afs_generation *afs_generation_next(const struct afs_generation *previous)
 {
-	struct afs_generation *generation = generation_new(previous->dir_fd, previous->epoch, previous->changes.usage);
+	struct afs_generation *generation =
+		generation_new(previous->dir_fd, previous->epoch, previous->changes.usage);
 
 	generation->lineage = generation->parent = previous->lineage;
 	generation->lineage.sequence++;
@@ -80,7 +81,8 @@ void afs_generation_unref(struct afs_generation *generation)
 
 size_t afs_generation_memory(const struct afs_generation *generation)
 {
-	return generation->changes.records->memory + (size_t)g_tree_nnodes(generation->changes.ranges) * AFS_RANGE_MEMORY;
+	return generation->changes.records->memory +
+	       (size_t)g_tree_nnodes(generation->changes.ranges) * AFS_RANGE_MEMORY;
 }
 
 /* Names sort by journal, and then in the order to replay. */
@@ -89,8 +91,8 @@ static char *file_name(const struct afs_generation *generation)
 	uint64_t journal;
 
 	memcpy(&journal, &generation->lineage.journal, sizeof(journal));
-	return g_strdup_printf("%016" PRIx64 "-%016" PRIx64 AFS_JOURNAL_SUFFIX, (uint64_t)GUINT64_FROM_BE(journal),
-			       generation->lineage.sequence);
+	return g_strdup_printf("%016" PRIx64 "-%016" PRIx64 AFS_JOURNAL_SUFFIX,
+			       (uint64_t)GUINT64_FROM_BE(journal), generation->lineage.sequence);
 }
 
 static uint64_t file_header_hash(const struct file_header *header)
@@ -127,9 +129,11 @@ static uint64_t next_position(const struct afs_generation *generation)
 }
 
 /* Seeded by file and position, so that neither stale bytes nor a file's content can pass for a record. */
-static uint64_t record_hash(const struct afs_generation *generation, struct afs_bytes change, struct afs_bytes payload)
+static uint64_t record_hash(const struct afs_generation *generation, struct afs_bytes change,
+			    struct afs_bytes payload)
 {
-	return GUINT64_TO_LE(afs_hash(change, afs_hash(payload, generation->salt + next_position(generation))));
+	return GUINT64_TO_LE(
+		afs_hash(change, afs_hash(payload, generation->salt + next_position(generation))));
 }
 
 static void apply(struct afs_generation *generation, struct afs_bytes change, size_t payload_size)
@@ -142,7 +146,8 @@ static void apply(struct afs_generation *generation, struct afs_bytes change, si
 	generation->size = payload_position + payload_size;
 }
 
-int afs_generation_append(struct afs_generation *generation, struct afs_bytes change, struct afs_bytes payload)
+int afs_generation_append(struct afs_generation *generation, struct afs_bytes change,
+			  struct afs_bytes payload)
 {
 	int rc = generation->fd < 0 ? create_file(generation) : 0;
 
@@ -151,10 +156,10 @@ int afs_generation_append(struct afs_generation *generation, struct afs_bytes ch
 		return rc;
 
 	struct record_header header = { GUINT32_TO_LE(change.size), GUINT32_TO_LE(payload.size),
-		record_hash(generation, change, payload) };
-	struct iovec parts[] = {
-		{ &header, sizeof(header) }, { (void *)change.data, change.size }, { (void *)payload.data, payload.size }
-	};
+					record_hash(generation, change, payload) };
+	struct iovec parts[] = { { &header, sizeof(header) },
+				 { (void *)change.data, change.size },
+				 { (void *)payload.data, payload.size } };
 
 	rc = afs_pwritev_all(generation->fd, parts, payload.size ? 3 : 2, next_position(generation));
 	if (rc == 0)
@@ -197,7 +202,8 @@ static int load_record(struct afs_generation *generation, GByteArray *buffer)
 	if (rc < 0)
 		return rc == -ENODATA ? 0 : rc;
 
-	size_t change_size = GUINT32_FROM_LE(header.change_size), payload_size = GUINT32_FROM_LE(header.payload_size);
+	size_t change_size = GUINT32_FROM_LE(header.change_size),
+	       payload_size = GUINT32_FROM_LE(header.payload_size);
 
 	if (!change_size || change_size > CHANGE_MAX || payload_size > AFS_WRITE_MAX)
 		return 0;
@@ -208,7 +214,8 @@ static int load_record(struct afs_generation *generation, GByteArray *buffer)
 
 	struct afs_bytes change = afs_bytes_at(buffer->data, change_size);
 
-	if (record_hash(generation, change, afs_bytes_at(buffer->data + change_size, payload_size)) != header.hash ||
+	if (record_hash(generation, change, afs_bytes_at(buffer->data + change_size, payload_size)) !=
+		    header.hash ||
 	    !afs_change_is_valid(change, payload_size))
 		return 0;
 	apply(generation, change, payload_size);
@@ -222,18 +229,21 @@ int afs_generation_load(int dir_fd, const char *name, struct afs_generation **re
 
 	if (fd < 0 || (afs_pread_all(fd, &header, sizeof(header), 0) < 0 && errno != ENODATA))
 		return afs_fail_errno(err, "read the journal %s", name);
-	if (memcmp(header.magic, magic, sizeof(magic)) != 0 || file_header_hash(&header) != GUINT64_FROM_LE(header.hash))
+	if (memcmp(header.magic, magic, sizeof(magic)) != 0 ||
+	    file_header_hash(&header) != GUINT64_FROM_LE(header.hash))
 		return afs_fail(err, EBADMSG, "the journal %s has a damaged header", name);
 	if (GUINT32_FROM_LE(header.version) > AFS_FORMAT_VERSION)
-		return afs_fail(err, EPROTONOSUPPORT, "the journal %s was written by a later agentfs: upgrade this one",
-				name);
+		return afs_fail(err, EPROTONOSUPPORT,
+				"the journal %s was written by a later agentfs: upgrade this one", name);
 
-	AFS_AUTO(afs_generation) *generation = generation_new(dir_fd, GUINT64_FROM_LE(header.epoch), (struct afs_usage){ 0 });
+	AFS_AUTO(afs_generation) *generation =
+		generation_new(dir_fd, GUINT64_FROM_LE(header.epoch), (struct afs_usage){ 0 });
 	g_autoptr(GByteArray) buffer = g_byte_array_new();
 	int rc;
 
 	generation->lineage = (struct afs_lineage){ header.journal, GUINT64_FROM_LE(header.sequence) };
-	generation->parent = (struct afs_lineage){ header.parent_journal, GUINT64_FROM_LE(header.parent_sequence) };
+	generation->parent =
+		(struct afs_lineage){ header.parent_journal, GUINT64_FROM_LE(header.parent_sequence) };
 	generation->parent_size = GUINT64_FROM_LE(header.parent_size);
 	generation->salt = GUINT64_FROM_LE(header.hash);
 	generation->fd = g_steal_fd(&fd);

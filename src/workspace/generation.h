@@ -9,10 +9,10 @@ struct afs_generation {
 	struct afs_changes changes;
 	struct afs_lineage lineage; /* of the commit that it will make */
 	struct afs_lineage parent;  /* of what it applies to */
-	uint64_t parent_size;	    /* of the parent's file, which shows whether that is whole */
+	uint64_t parent_size;       /* of the parent's file, which shows whether that is whole */
 	uint64_t epoch;
-	int dir_fd; /* borrowed */
-	int fd;	    /* -1 until the first change */
+	int dir_fd;    /* borrowed */
+	int fd;        /* -1 until the first change */
 	uint64_t size; /* of its whole records; 0 until the first */
 	uint64_t salt;
 	int64_t first_change_ms;
@@ -27,7 +27,8 @@ void afs_generation_unref(struct afs_generation *generation);
 AFS_DEFINE_AUTO(afs_generation, afs_generation_unref)
 
 /* Journals the change and then applies it, or does neither. Returns a negative errno. */
-int afs_generation_append(struct afs_generation *generation, struct afs_bytes change, struct afs_bytes payload);
+int afs_generation_append(struct afs_generation *generation, struct afs_bytes change,
+			  struct afs_bytes payload);
 /* Makes what has been appended survive a power cut. Needs no lock. */
 int afs_generation_flush(struct afs_generation *generation, struct afs_error *err);
 int afs_generation_read(const struct afs_generation *generation, uint64_t position, void *buffer, size_t size,

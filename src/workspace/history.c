@@ -30,7 +30,8 @@ const struct afs_retained *afs_history_find(const struct afs_entry *entry, const
 	guint64 number = 0;
 
 	for (guint i = 0; i < entry->snapshots->len; i++) {
-		const struct afs_snapshot *snapshot = &g_array_index(entry->snapshots, struct afs_snapshot, i);
+		const struct afs_snapshot *snapshot =
+			&g_array_index(entry->snapshots, struct afs_snapshot, i);
 
 		if (strcmp(snapshot->name, name) == 0)
 			return afs_history_find_number(entry, snapshot->commit);
@@ -68,7 +69,8 @@ static void trim(struct afs_entry *entry)
 		bool keep = recent++ < AFS_HISTORY_RECENT;
 
 		keep |= *item->label && labelled++ < AFS_HISTORY_LABELLED;
-		keep |= item->displaced_ms && entry->time_ms - item->displaced_ms < AFS_HISTORY_DISPLACED_MS &&
+		keep |= item->displaced_ms &&
+			entry->time_ms - item->displaced_ms < AFS_HISTORY_DISPLACED_MS &&
 			displaced++ < AFS_HISTORY_DISPLACED;
 		if (!keep && !g_hash_table_contains(named, &item->commit.number))
 			g_array_remove_index(entry->retained, i);
@@ -77,7 +79,9 @@ static void trim(struct afs_entry *entry)
 
 void afs_history_append(struct afs_entry *entry)
 {
-	struct afs_retained item = { .commit = entry->self, .lineage = entry->lineage, .time_ms = entry->time_ms };
+	struct afs_retained item = { .commit = entry->self,
+				     .lineage = entry->lineage,
+				     .time_ms = entry->time_ms };
 
 	g_array_append_val(entry->retained, item);
 	trim(entry);

@@ -3,7 +3,7 @@
 
 #include "workspace/entry.h"
 
-#define AFS_HISTORY_RECENT 16	 /* of any kind, so that a reader's commit outlives the next few */
+#define AFS_HISTORY_RECENT 16    /* of any kind, so that a reader's commit outlives the next few */
 #define AFS_HISTORY_LABELLED 100 /* made by a sync, an unmount or a command */
 #define AFS_HISTORY_DISPLACED 100
 #define AFS_HISTORY_DISPLACED_MS ((int64_t)7 * 24 * 3600 * 1000)
@@ -16,7 +16,8 @@ const struct afs_retained *afs_history_find_number(const struct afs_entry *entry
 /* The newest commit that reaches into that journal, or NULL. */
 const struct afs_retained *afs_history_find_journal(const struct afs_entry *entry, struct afs_id journal);
 /* The newest commit that holds those files, or NULL. */
-const struct afs_retained *afs_history_find_lineage(const struct afs_entry *entry, struct afs_lineage lineage);
+const struct afs_retained *afs_history_find_lineage(const struct afs_entry *entry,
+						    struct afs_lineage lineage);
 
 /* Lists the entry itself as a commit, and drops those that fall out of the bounds. */
 void afs_history_append(struct afs_entry *entry);

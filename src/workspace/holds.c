@@ -20,7 +20,8 @@ static void set_holds(struct afs_workspace *ws, uint64_t ino, uint64_t holds)
 void afs_hold(struct afs_txn *txn, const struct afs_inode *inode)
 {
 	if (txn->call->hold)
-		set_holds(txn->ws, inode->ino, (holds_of(txn->ws, inode->ino) + 1) | (inode->nlink ? 0 : MAYBE_ORPHAN));
+		set_holds(txn->ws, inode->ino,
+			  (holds_of(txn->ws, inode->ino) + 1) | (inode->nlink ? 0 : MAYBE_ORPHAN));
 }
 
 void afs_orphan_list(struct afs_txn *txn, uint64_t ino)

@@ -22,7 +22,8 @@ void afs_inode_stat(const struct afs_inode *inode, struct stat *ret)
 		.st_size = (off_t)(S_ISDIR(inode->mode) ? AFS_BLOCK_BYTES : inode->size),
 		/* Programs size their buffers by this, and each write is a round trip. */
 		.st_blksize = 128 * AFS_KIB,
-		.st_blocks = (blkcnt_t)((bytes + AFS_BLOCK_BYTES - 1) / AFS_BLOCK_BYTES * (AFS_BLOCK_BYTES / 512)),
+		.st_blocks =
+			(blkcnt_t)((bytes + AFS_BLOCK_BYTES - 1) / AFS_BLOCK_BYTES * (AFS_BLOCK_BYTES / 512)),
 		.st_atim = inode->atime,
 		.st_mtim = inode->mtime,
 		.st_ctim = inode->ctime,
@@ -49,7 +50,8 @@ int afs_inode_of_link(struct afs_txn *txn, const struct afs_link *link, struct a
 {
 	int rc = afs_tree_inode(&txn->view, link->ino, ret);
 
-	if ((rc == -ESTALE && !txn->call->err.code) || (rc == 0 && ((ret->mode & S_IFMT) != link->type || !ret->nlink)))
+	if ((rc == -ESTALE && !txn->call->err.code) ||
+	    (rc == 0 && ((ret->mode & S_IFMT) != link->type || !ret->nlink)))
 		return afs_view_malformed(&txn->view, link->dir);
 	return rc;
 }
@@ -101,7 +103,8 @@ static int set_time(struct timespec *field, struct timespec value, struct timesp
 	return field->tv_nsec < 0 || field->tv_nsec > 999999999 ? -EINVAL : 0;
 }
 
-static int setattr(struct afs_txn *txn, uint64_t ino, unsigned which, const struct stat *values, struct stat *ret)
+static int setattr(struct afs_txn *txn, uint64_t ino, unsigned which, const struct stat *values,
+		   struct stat *ret)
 {
 	struct afs_inode inode;
 	int rc = afs_tree_inode(&txn->view, ino, &inode);

@@ -10,9 +10,9 @@
 /* The state of saving, under the workspace's lock. */
 struct afs_saving {
 	GThread *thread;
-	GCond wake;     /* for the thread */
-	GCond progress; /* for those who wait on it */
-	bool busy;      /* someone is using the writer, without the lock */
+	GCond wake;       /* for the thread */
+	GCond progress;   /* for those who wait on it */
+	bool busy;        /* someone is using the writer, without the lock */
 	bool unconfirmed; /* the writer has a pending entry */
 	uint64_t wanted;  /* someone waits for the generations up to this sequence number */
 	int64_t progress_ms;
@@ -44,11 +44,11 @@ struct afs_workspace {
 
 	/* Never held across a request to the store. It guards all that follows. */
 	GMutex lock;
-	struct afs_state state;         /* of the last confirmed commit */
-	uint64_t state_version;         /* counts its replacements */
-	struct afs_generation *sealed;  /* on its way to the store, or NULL */
-	struct afs_generation *active;  /* takes new changes; NULL when read-only */
-	GByteArray *change;             /* the running operation's */
+	struct afs_state state;        /* of the last confirmed commit */
+	uint64_t state_version;        /* counts its replacements */
+	struct afs_generation *sealed; /* on its way to the store, or NULL */
+	struct afs_generation *active; /* takes new changes; NULL when read-only */
+	GByteArray *change;            /* the running operation's */
 	GHashTable *holds;
 	bool orphans_left;   /* some may have no hold */
 	bool reserve_in_use; /* the disk is full, and only deletions may have what is left */

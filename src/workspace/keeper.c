@@ -5,7 +5,8 @@
 #define TICK_MS 5000
 #define READER_TOUCH_MS 600000
 
-/* Someone else has written the live object: a reader that thought us dead, or a new writer. The log says which. */
+/* Someone else has written the live object: a reader that thought us dead, or a new writer. The log says
+ * which. */
 static int reclaim_lease(struct afs_workspace *ws, struct afs_error *err)
 {
 	struct afs_lease *lease = &ws->keeping.lease;
@@ -14,7 +15,8 @@ static int reclaim_lease(struct afs_workspace *ws, struct afs_error *err)
 	if (afs_head_read(ws->config.store, ws->config.session, &head, err) < 0)
 		return afs_error_result(err);
 	if (!head.newest || head.newest->epoch <= lease->epoch)
-		return afs_lease_write(ws->config.store, ws->config.session, lease, &(struct afs_put){ 0 }, err);
+		return afs_lease_write(ws->config.store, ws->config.session, lease, &(struct afs_put){ 0 },
+				       err);
 
 	AFS_LOCKED(&ws->lock);
 
@@ -26,7 +28,8 @@ static int write_lease(struct afs_workspace *ws, struct afs_error *err)
 {
 	struct afs_object_info ours = ws->keeping.lease.object;
 
-	return afs_lease_write(ws->config.store, ws->config.session, &ws->keeping.lease, &(struct afs_put){ .if_match = ours.etag }, err);
+	return afs_lease_write(ws->config.store, ws->config.session, &ws->keeping.lease,
+			       &(struct afs_put){ .if_match = ours.etag }, err);
 }
 
 static bool still_writes(struct afs_workspace *ws)
@@ -61,7 +64,8 @@ static void *run(void *arg)
 
 	g_mutex_lock(&ws->lock);
 	while (!ws->stopping) {
-		if (g_cond_wait_until(&ws->keeping.wake, &ws->lock, g_get_monotonic_time() + (int64_t)TICK_MS * 1000))
+		if (g_cond_wait_until(&ws->keeping.wake, &ws->lock,
+				      g_get_monotonic_time() + (int64_t)TICK_MS * 1000))
 			continue;
 		g_mutex_unlock(&ws->lock);
 		afs_workspace_tend(ws);
@@ -84,7 +88,8 @@ void afs_keeper_stop(struct afs_workspace *ws, bool release)
 	g_clear_pointer(&ws->keeping.thread, g_thread_join);
 	if (!release || !ws->keeping.lease.held)
 		return;
-	/* The closed entry is what frees the session. This dates the last access, and spares readers a look at the log. */
+	/* The closed entry is what frees the session. This dates the last access, and spares readers a look
+	 * at the log. */
 	ws->keeping.lease.held = false;
 	write_lease(ws, &ignored);
 }

@@ -14,7 +14,8 @@ void afs_lease_parse(struct afs_bytes body, struct afs_lease *lease)
 	json_int_t epoch = 0;
 	int held = 0;
 
-	if (json_unpack(json, "{s:I, s:b, s:s}", "epoch", &epoch, "held", &held, "holder", &holder) < 0 || epoch < 0)
+	if (json_unpack(json, "{s:I, s:b, s:s}", "epoch", &epoch, "held", &held, "holder", &holder) < 0 ||
+	    epoch < 0)
 		epoch = held = 0;
 	lease->epoch = (uint64_t)epoch;
 	lease->held = held;
@@ -26,7 +27,8 @@ int afs_lease_read(struct afs_store *store, const char *session, struct afs_leas
 	g_autofree char *key = afs_live_key(session);
 	g_autoptr(GBytes) body = NULL;
 	struct afs_lease lease = { 0 };
-	int rc = afs_store_get(store, key, &(struct afs_get){ .length = BODY_MAX }, &body, &lease.object, err);
+	int rc =
+		afs_store_get(store, key, &(struct afs_get){ .length = BODY_MAX }, &body, &lease.object, err);
 
 	if (rc < 0 && rc != -ENOENT)
 		return rc;
@@ -45,9 +47,10 @@ int afs_lease_write(struct afs_store *store, const char *session, struct afs_lea
 
 	afs_system.random(&nonce, sizeof(nonce));
 
-	json_auto_t *json = json_pack("{s:i, s:I, s:b, s:o, s:I}", "version", AFS_FORMAT_VERSION, "epoch",
-				      (json_int_t)lease->epoch, "held", lease->held, "holder",
-				      json_sprintf("process %d on %s", (int)getpid(), host), "nonce", (json_int_t)nonce);
+	json_auto_t *json =
+		json_pack("{s:i, s:I, s:b, s:o, s:I}", "version", AFS_FORMAT_VERSION, "epoch",
+			  (json_int_t)lease->epoch, "held", lease->held, "holder",
+			  json_sprintf("process %d on %s", (int)getpid(), host), "nonce", (json_int_t)nonce);
 	g_autofree char *body = json_dumps(json, JSON_COMPACT);
 	struct afs_object_info written;
 
@@ -69,7 +72,8 @@ void afs_lease_touch(struct afs_store *store, const char *session)
 	struct afs_object_info seen = lease.object;
 
 	lease.held = false;
-	if (afs_lease_write(store, session, &lease, &(struct afs_put){ .if_match = seen.etag }, &ignored) == -EOPNOTSUPP)
+	if (afs_lease_write(store, session, &lease, &(struct afs_put){ .if_match = seen.etag }, &ignored) ==
+	    -EOPNOTSUPP)
 		afs_lease_write(store, session, &lease, &(struct afs_put){ 0 }, &ignored);
 }
 
@@ -84,13 +88,15 @@ int afs_lease_time_left(struct afs_store *store, const char *session, const stru
 	if (afs_lease_read(store, session, ret_lease, err) < 0)
 		return afs_error_result(err);
 
-	/* A writer that has only just opened, or is a short command, has no lease: its entry's date stands in. */
+	/* A writer that has only just opened, or is a short command, has no lease: its entry's date stands
+	 * in. */
 	bool leased = ret_lease->epoch == newest->epoch;
 	int64_t seen_ms = leased ? MAX(ret_lease->object.modified_ms, head->modified_ms) : head->modified_ms;
 
 	if (!leased)
 		g_strlcpy(ret_lease->holder, "another agentfs process", sizeof(ret_lease->holder));
 	if (!leased || ret_lease->held)
-		*ret_ms = CLAMP(seen_ms + AFS_LEASE_LAPSE_MS - afs_store_now_ms(store), 0, AFS_LEASE_LAPSE_MS);
+		*ret_ms =
+			CLAMP(seen_ms + AFS_LEASE_LAPSE_MS - afs_store_now_ms(store), 0, AFS_LEASE_LAPSE_MS);
 	return 0;
 }

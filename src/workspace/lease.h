@@ -16,7 +16,8 @@ struct afs_lease {
 
 /* A body that is not a lease reads as a free one. */
 void afs_lease_parse(struct afs_bytes body, struct afs_lease *lease);
-int afs_lease_read(struct afs_store *store, const char *session, struct afs_lease *ret, struct afs_error *err);
+int afs_lease_read(struct afs_store *store, const char *session, struct afs_lease *ret,
+		   struct afs_error *err);
 /* Writes lease's epoch and held under this process's name, and updates lease->object. */
 int afs_lease_write(struct afs_store *store, const char *session, struct afs_lease *lease,
 		    const struct afs_put *condition, struct afs_error *err);

@@ -2,7 +2,10 @@
 #include "workspace/holds.h"
 #include "workspace/inode.h"
 
-enum { AFTER_DOT = 1, AFTER_DOT_DOT };
+enum {
+	AFTER_DOT = 1,
+	AFTER_DOT_DOT
+};
 
 struct listing {
 	struct afs_txn *txn;
@@ -25,7 +28,8 @@ static int list_dots(struct listing *listing, uint64_t dir)
 	if (rc == 0 && cookie < AFTER_DOT)
 		offer(listing, ".", &(struct stat){ .st_ino = dir, .st_mode = S_IFDIR }, AFTER_DOT);
 	if (rc == 0 && cookie < AFTER_DOT_DOT && !listing->full)
-		offer(listing, "..", &(struct stat){ .st_ino = parent ? parent : dir, .st_mode = S_IFDIR }, AFTER_DOT_DOT);
+		offer(listing, "..", &(struct stat){ .st_ino = parent ? parent : dir, .st_mode = S_IFDIR },
+		      AFTER_DOT_DOT);
 	return rc;
 }
 
@@ -68,7 +72,8 @@ static int list(struct afs_txn *txn, uint64_t ino, const struct afs_readdir *req
 	return rc;
 }
 
-int afs_readdir(struct afs_workspace *ws, struct afs_call *call, uint64_t dir, const struct afs_readdir *request)
+int afs_readdir(struct afs_workspace *ws, struct afs_call *call, uint64_t dir,
+		const struct afs_readdir *request)
 {
 	return AFS_ATOMICALLY(ws, call, list, dir, request);
 }

@@ -26,8 +26,8 @@ static int note_key(void *arg, const char *key, const struct afs_object_info *in
 	return 0;
 }
 
-int afs_log_newest(struct afs_store *store, const char *session, uint64_t *ret_number, int64_t *ret_modified_ms,
-		   struct afs_error *err)
+int afs_log_newest(struct afs_store *store, const char *session, uint64_t *ret_number,
+		   int64_t *ret_modified_ms, struct afs_error *err)
 {
 	g_autofree char *prefix = afs_session_prefix(session, "log");
 	struct newest newest = { 0 };
@@ -36,7 +36,8 @@ int afs_log_newest(struct afs_store *store, const char *session, uint64_t *ret_n
 	if (afs_store_list(store, &list, err) < 0)
 		return afs_error_result(err);
 	if (!newest.number && newest.keys == LIST_LIMIT)
-		return afs_fail(err, EBADMSG, "%s in %s holds objects that agentfs did not write", prefix, store->url);
+		return afs_fail(err, EBADMSG, "%s in %s holds objects that agentfs did not write", prefix,
+				store->url);
 	*ret_number = newest.number;
 	if (ret_modified_ms)
 		*ret_modified_ms = newest.modified_ms;
@@ -50,7 +51,8 @@ static int read_entry(struct afs_store *store, const char *session, uint64_t num
 	g_autoptr(GBytes) stored = NULL;
 	AFS_AUTO(afs_entry) *entry = NULL;
 
-	if (afs_store_get(store, key, &(struct afs_get){ .length = AFS_OBJECT_MAX }, &stored, NULL, err) < 0) {
+	if (afs_store_get(store, key, &(struct afs_get){ .length = AFS_OBJECT_MAX }, &stored, NULL, err) <
+	    0) {
 		if (err->code != ENOENT)
 			return afs_error_result(err);
 		return afs_fail(err, ESTALE, "commit %" PRIu64 " of session %s is not in %s", number, session,
@@ -72,8 +74,8 @@ int afs_log_read_commit(struct afs_store *store, const char *session, struct afs
 	if (read_entry(store, session, commit.number, &entry, err) < 0)
 		return afs_error_result(err);
 	if (!afs_id_equal(entry->self.id, commit.id) || !afs_entry_has_manifest(entry))
-		return afs_fail(err, ESTALE, "commit %" PRIu64 " of session %s has been collected", commit.number,
-				session);
+		return afs_fail(err, ESTALE, "commit %" PRIu64 " of session %s has been collected",
+				commit.number, session);
 	*ret = g_steal_pointer(&entry);
 	return 0;
 }
@@ -84,7 +86,8 @@ void afs_head_clear(struct afs_head *head)
 	g_clear_pointer(&head->commit, afs_entry_unref);
 }
 
-static int read_head_once(struct afs_store *store, const char *session, struct afs_head *head, struct afs_error *err)
+static int read_head_once(struct afs_store *store, const char *session, struct afs_head *head,
+			  struct afs_error *err)
 {
 	uint64_t number = 0;
 
@@ -114,7 +117,8 @@ int afs_head_read(struct afs_store *store, const char *session, struct afs_head 
 
 int afs_fail_no_session(struct afs_error *err, const struct afs_store *store, const char *session)
 {
-	return afs_fail(err, ENOENT, "there is no session %s in %s: agentfs ls lists them", session, store->url);
+	return afs_fail(err, ENOENT, "there is no session %s in %s: agentfs ls lists them", session,
+			store->url);
 }
 
 int afs_head_read_existing(struct afs_store *store, const char *session, struct afs_head *head,
@@ -132,7 +136,8 @@ int afs_log_resolve(struct afs_store *store, const char *session, const struct a
 	const struct afs_retained *item = at ? afs_history_find(head->commit, at) : newest;
 
 	if (!item)
-		return afs_fail(err, ENOENT, "session %s retains no commit or snapshot \"%s\": agentfs log lists them",
+		return afs_fail(err, ENOENT,
+				"session %s retains no commit or snapshot \"%s\": agentfs log lists them",
 				session, at);
 	if (item != newest)
 		return afs_log_read_commit(store, session, item->commit, ret, err);
@@ -145,18 +150,21 @@ int afs_log_create(struct afs_store *store, const char *session, struct afs_comm
 {
 	g_autofree char *key = afs_log_key(session, self.number);
 	g_autoptr(GBytes) found = NULL;
-	int rc = afs_store_put(store, key, afs_bytes_of(stored), &(struct afs_put){ .create_only = true }, NULL, err);
+	int rc = afs_store_put(store, key, afs_bytes_of(stored), &(struct afs_put){ .create_only = true },
+			       NULL, err);
 
 	if (rc != -EEXIST)
 		return rc;
 
 	/* It may be ours, from an attempt whose reply was lost. The header holds our random id. */
-	rc = afs_store_get(store, key, &(struct afs_get){ .length = AFS_ENTRY_HEADER_SIZE }, &found, NULL, err);
+	rc = afs_store_get(store, key, &(struct afs_get){ .length = AFS_ENTRY_HEADER_SIZE }, &found, NULL,
+			   err);
 	if (rc == -ENOENT)
 		return afs_fail(err, EAGAIN, "%s in %s changed while it was written", key, store->url);
 	if (rc < 0)
 		return rc;
-	if (afs_bytes_compare(afs_bytes_of(found), afs_bytes_at(g_bytes_get_data(stored, NULL), AFS_ENTRY_HEADER_SIZE)))
+	if (afs_bytes_compare(afs_bytes_of(found),
+			      afs_bytes_at(g_bytes_get_data(stored, NULL), AFS_ENTRY_HEADER_SIZE)))
 		return afs_fail(err, EEXIST, "another writer has opened session %s", session);
 	return 0;
 }

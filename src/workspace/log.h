@@ -5,8 +5,9 @@
 
 struct afs_head {
 	struct afs_entry *newest; /* NULL if the id was never used */
-	struct afs_entry *commit; /* what holds its files: newest, or an opening's base. NULL if it has none. */
-	int64_t modified_ms;	  /* of newest, by the store's clock */
+	struct afs_entry
+		*commit;     /* what holds its files: newest, or an opening's base. NULL if it has none. */
+	int64_t modified_ms; /* of newest, by the store's clock */
 };
 
 void afs_head_clear(struct afs_head *head);
@@ -20,8 +21,8 @@ int afs_head_read_existing(struct afs_store *store, const char *session, struct 
 int afs_fail_no_session(struct afs_error *err, const struct afs_store *store, const char *session);
 
 /* The number is 0 for an empty log. ret_modified_ms may be NULL. */
-int afs_log_newest(struct afs_store *store, const char *session, uint64_t *ret_number, int64_t *ret_modified_ms,
-		   struct afs_error *err);
+int afs_log_newest(struct afs_store *store, const char *session, uint64_t *ret_number,
+		   int64_t *ret_modified_ms, struct afs_error *err);
 /* -ESTALE: it has been collected. */
 int afs_log_read_commit(struct afs_store *store, const char *session, struct afs_commit_id commit,
 			struct afs_entry **ret, struct afs_error *err);

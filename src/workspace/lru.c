@@ -16,13 +16,15 @@ struct afs_lru {
 	GHashTable *slots;
 	GQueue by_age; /* newest first */
 	size_t used, budget;
-	GBoxedCopyFunc ref;
+	afs_lru_ref ref;
 	GDestroyNotify unref;
 };
 
 static struct slot slot_for(const struct afs_ref *ref)
 {
-	return (struct slot){ .object = ref->id, .hash = ref->hash, .offset = ref->offset, .frame_size = ref->size };
+	return (struct slot){
+		.object = ref->id, .hash = ref->hash, .offset = ref->offset, .frame_size = ref->size
+	};
 }
 
 static guint hash_slot(const void *key)
@@ -40,7 +42,7 @@ static gboolean slots_equal(const void *left, const void *right)
 	       afs_id_equal(a->object, b->object);
 }
 
-struct afs_lru *afs_lru_new(size_t budget_bytes, GBoxedCopyFunc ref, GDestroyNotify unref)
+struct afs_lru *afs_lru_new(size_t budget_bytes, afs_lru_ref ref, GDestroyNotify unref)
 {
 	struct afs_lru *lru = g_new0(struct afs_lru, 1);
 

@@ -4,9 +4,10 @@
 #include "workspace/frame.h"
 
 struct afs_lru;
+typedef void *(*afs_lru_ref)(void *item);
 
 /* Items are reference-counted through these two. */
-struct afs_lru *afs_lru_new(size_t budget_bytes, GBoxedCopyFunc ref, GDestroyNotify unref);
+struct afs_lru *afs_lru_new(size_t budget_bytes, afs_lru_ref ref, GDestroyNotify unref);
 void afs_lru_free(struct afs_lru *lru);
 
 /* A new reference, or NULL. */

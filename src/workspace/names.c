@@ -3,7 +3,8 @@
 #include "workspace/holds.h"
 #include "workspace/links.h"
 
-static int find(struct afs_txn *txn, uint64_t ino, const char *name, struct afs_inode *dir, struct afs_place *ret)
+static int find(struct afs_txn *txn, uint64_t ino, const char *name, struct afs_inode *dir,
+		struct afs_place *ret)
 {
 	int rc = afs_inode_directory(txn, ino, dir);
 
@@ -28,7 +29,8 @@ static int lookup(struct afs_txn *txn, uint64_t dir_ino, const char *name, struc
 	return place.taken ? yield(txn, &place.inode, ret) : -ENOENT;
 }
 
-int afs_lookup(struct afs_workspace *ws, struct afs_call *call, uint64_t dir, const char *name, struct stat *ret)
+int afs_lookup(struct afs_workspace *ws, struct afs_call *call, uint64_t dir, const char *name,
+	       struct stat *ret)
 {
 	return AFS_ATOMICALLY(ws, call, lookup, dir, name, ret);
 }
@@ -42,9 +44,12 @@ static int check_new(const struct afs_new_inode *new)
 	return S_ISLNK(new->mode) && strlen(new->target) >= PATH_MAX ? -ENAMETOOLONG : 0;
 }
 
-static struct afs_inode new_inode(struct afs_txn *txn, const struct afs_inode *dir, const struct afs_new_inode *new)
+static struct afs_inode new_inode(struct afs_txn *txn, const struct afs_inode *dir,
+				  const struct afs_new_inode *new)
 {
-	struct afs_inode inode = { .ino = txn->usage.next_ino++, .mode = new->mode, .uid = new->uid, .gid = new->gid, .nlink = 1 };
+	struct afs_inode inode = {
+		.ino = txn->usage.next_ino++, .mode = new->mode, .uid = new->uid, .gid = new->gid, .nlink = 1
+	};
 	struct afs_key key;
 
 	txn->usage.inodes++;
@@ -57,7 +62,8 @@ static struct afs_inode new_inode(struct afs_txn *txn, const struct afs_inode *d
 		inode.next_cookie = AFS_FIRST_COOKIE;
 	} else if (S_ISLNK(inode.mode)) {
 		inode.size = strlen(new->target);
-		afs_change_set(txn->change, afs_key(&key, inode.ino, AFS_KEY_TARGET), afs_bytes_of_text(new->target));
+		afs_change_set(txn->change, afs_key(&key, inode.ino, AFS_KEY_TARGET),
+			       afs_bytes_of_text(new->target));
 	} else if (S_ISCHR(inode.mode) || S_ISBLK(inode.mode)) {
 		inode.rdev = new->rdev;
 	}
@@ -66,7 +72,8 @@ static struct afs_inode new_inode(struct afs_txn *txn, const struct afs_inode *d
 	return inode;
 }
 
-static int create(struct afs_txn *txn, uint64_t dir_ino, const char *name, const struct afs_new_inode *new, struct stat *ret)
+static int create(struct afs_txn *txn, uint64_t dir_ino, const char *name, const struct afs_new_inode *new,
+		  struct stat *ret)
 {
 	struct afs_inode dir;
 	struct afs_place place = { 0 };
@@ -104,8 +111,9 @@ int afs_create(struct afs_workspace *ws, struct afs_call *call, uint64_t dir, co
 
 static int create_root(struct afs_txn *txn, uint32_t uid, uint32_t gid)
 {
-	struct afs_inode root = new_inode(txn, &(struct afs_inode){ 0 },
-					  &(struct afs_new_inode){ .mode = S_IFDIR | 0755, .uid = uid, .gid = gid });
+	struct afs_inode root =
+		new_inode(txn, &(struct afs_inode){ 0 },
+			  &(struct afs_new_inode){ .mode = S_IFDIR | 0755, .uid = uid, .gid = gid });
 
 	g_assert(root.ino == AFS_ROOT_INO);
 	afs_txn_put_inode(txn, &root);
@@ -142,7 +150,8 @@ static int add_link(struct afs_txn *txn, uint64_t ino, uint64_t dir_ino, const c
 	return rc < 0 ? rc : yield(txn, &inode, ret);
 }
 
-int afs_link(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t dir, const char *name, struct stat *ret)
+int afs_link(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t dir, const char *name,
+	     struct stat *ret)
 {
 	return AFS_ATOMICALLY(ws, call, add_link, ino, dir, name, ret);
 }

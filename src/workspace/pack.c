@@ -47,7 +47,8 @@ int afs_pack_flush(struct afs_pack *pack, struct afs_error *err)
 	g_autofree char *key = afs_ref_key(&pack->object);
 
 	/* The key is random and the bytes are fixed, so a repeated or late upload is harmless. */
-	for (unsigned attempts = 1; afs_store_put(uplink->reader->store, key, bytes, &(struct afs_put){ 0 }, NULL, err) < 0;
+	for (unsigned attempts = 1;
+	     afs_store_put(uplink->reader->store, key, bytes, &(struct afs_put){ 0 }, NULL, err) < 0;
 	     attempts++)
 		if (!uplink->failed || !uplink->failed(uplink->arg, err, attempts))
 			return afs_error_result(err);
@@ -55,7 +56,8 @@ int afs_pack_flush(struct afs_pack *pack, struct afs_error *err)
 		uplink->uploaded(uplink->arg);
 
 	if (pack->pages->len)
-		afs_reader_keep_pages(uplink->reader, (struct afs_ref *)pack->pages->data, pack->pages->len, bytes, 0);
+		afs_reader_keep_pages(uplink->reader, (struct afs_ref *)pack->pages->data, pack->pages->len,
+				      bytes, 0);
 	else
 		afs_cache_write_range(uplink->reader->cache, key, 0, bytes);
 	g_array_set_size(pack->pages, 0);
@@ -63,7 +65,8 @@ int afs_pack_flush(struct afs_pack *pack, struct afs_error *err)
 	return 0;
 }
 
-int afs_pack_add_data(struct afs_pack *pack, struct afs_bytes frame, struct afs_ref *ret, struct afs_error *err)
+int afs_pack_add_data(struct afs_pack *pack, struct afs_bytes frame, struct afs_ref *ret,
+		      struct afs_error *err)
 {
 	g_assert(frame.size > 0 && frame.size <= AFS_FRAME_MAX);
 	if (pack->bytes->len >= AFS_PACK_BYTES && afs_pack_flush(pack, err) < 0)
@@ -89,7 +92,8 @@ int afs_pack_add_data(struct afs_pack *pack, struct afs_bytes frame, struct afs_
 	return 0;
 }
 
-int afs_pack_add_page(struct afs_pack *pack, struct afs_bytes page, struct afs_ref *ret, struct afs_error *err)
+int afs_pack_add_page(struct afs_pack *pack, struct afs_bytes page, struct afs_ref *ret,
+		      struct afs_error *err)
 {
 	if (afs_pack_add_data(pack, page, ret, err) < 0)
 		return afs_error_result(err);

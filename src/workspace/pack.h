@@ -10,7 +10,8 @@ struct afs_uplink {
 	struct afs_reader *reader; /* whose store and cache receive them */
 	const char *session;
 	uint64_t epoch;
-	/* Both may be NULL, and are called from any thread. failed() says whether to try again, having paused. */
+	/* Both may be NULL, and are called from any thread. failed() says whether to try again, having
+	 * paused. */
 	void (*uploaded)(void *arg);
 	bool (*failed)(void *arg, const struct afs_error *err, unsigned attempts);
 	void *arg;
@@ -21,7 +22,7 @@ struct afs_pack {
 	const struct afs_uplink *uplink;
 	struct afs_ref object; /* names the object being filled */
 	GByteArray *bytes;
-	GArray *pages;	     /* references to the tree pages in it */
+	GArray *pages;       /* references to the tree pages in it */
 	bool incompressible; /* the last frame was */
 };
 
@@ -34,6 +35,8 @@ void afs_pack_free(struct afs_pack *pack);
 AFS_DEFINE_AUTO(afs_pack, afs_pack_free)
 
 /* The reference is good only once afs_pack_flush() has succeeded. */
-int afs_pack_add_data(struct afs_pack *pack, struct afs_bytes frame, struct afs_ref *ret, struct afs_error *err);
-int afs_pack_add_page(struct afs_pack *pack, struct afs_bytes page, struct afs_ref *ret, struct afs_error *err);
+int afs_pack_add_data(struct afs_pack *pack, struct afs_bytes frame, struct afs_ref *ret,
+		      struct afs_error *err);
+int afs_pack_add_page(struct afs_pack *pack, struct afs_bytes page, struct afs_ref *ret,
+		      struct afs_error *err);
 int afs_pack_flush(struct afs_pack *pack, struct afs_error *err);

@@ -2,7 +2,7 @@
 
 #include "base/parallel.h"
 
-#define OWN_FRAME_BYTES (256 * AFS_KIB)	   /* of one large file */
+#define OWN_FRAME_BYTES (256 * AFS_KIB)    /* of one large file */
 #define SHARED_FRAME_BYTES (128 * AFS_KIB) /* of small files, which compress far better together */
 #define LARGE_BYTES (64 * AFS_KIB)
 #define JOB_BYTES_MIN (4 * AFS_MIB)
@@ -100,7 +100,8 @@ static void plan_frames(struct plan *plan)
 /* Each job fills packs of its own, so that what lies together in a file or folder stays together. */
 static void plan_jobs(struct plan *plan)
 {
-	uint64_t job_bytes = plan->packing->entry ? UINT64_MAX : CLAMP(plan->bytes / 2, JOB_BYTES_MIN, JOB_BYTES_MAX);
+	uint64_t job_bytes =
+		plan->packing->entry ? UINT64_MAX : CLAMP(plan->bytes / 2, JOB_BYTES_MIN, JOB_BYTES_MAX);
 	uint64_t filled = 0;
 
 	for (guint i = 0; i < plan->frames->len; i++) {
@@ -135,7 +136,8 @@ static int pack_frame(const struct plan *plan, struct frame *frame, struct afs_p
 	uint8_t *at = buffer;
 
 	for (guint i = 0; i < frame->slice_count; i++) {
-		const struct afs_piece *slice = &g_array_index(plan->slices, struct afs_piece, frame->first_slice + i);
+		const struct afs_piece *slice =
+			&g_array_index(plan->slices, struct afs_piece, frame->first_slice + i);
 
 		if (read_slice(plan->packing, slice, at, err) < 0)
 			return afs_error_result(err);
@@ -151,7 +153,8 @@ static int run_job(void *arg, size_t job, struct afs_error *err)
 	struct afs_pack *pack = own_pack ? own_pack : plan->packing->entry;
 	g_autofree uint8_t *buffer = g_malloc(OWN_FRAME_BYTES);
 
-	for (guint i = g_array_index(plan->jobs, guint, job); i < g_array_index(plan->jobs, guint, job + 1); i++)
+	for (guint i = g_array_index(plan->jobs, guint, job); i < g_array_index(plan->jobs, guint, job + 1);
+	     i++)
 		if (pack_frame(plan, &g_array_index(plan->frames, struct frame, i), pack, buffer, err) < 0)
 			return afs_error_result(err);
 	return afs_pack_flush(pack, err);

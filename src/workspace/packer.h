@@ -14,9 +14,9 @@ struct afs_piece {
 struct afs_packing {
 	const struct afs_uplink *uplink;
 	const struct afs_generation *generation; /* may be NULL if every piece is stored */
-	GArray *pieces;				 /* which do not overlap; they get sorted */
-	struct afs_pack *entry;			 /* takes the frames; NULL to upload packs */
-	struct afs_table *extents;		 /* receives their records */
+	GArray *pieces;                          /* which do not overlap; they get sorted */
+	struct afs_pack *entry;                  /* takes the frames; NULL to upload packs */
+	struct afs_table *extents;               /* receives their records */
 };
 
 /* On success every pack is in the store. */

@@ -43,7 +43,8 @@ struct afs_page *afs_page_parse(GBytes *content)
 	for (; !check.bad && check.rest.size; count++) {
 		struct afs_record record = afs_record_take(&check);
 
-		check.bad |= afs_bytes_compare(previous, record.key) >= 0 || (level && !holds_reference(record));
+		check.bad |=
+			afs_bytes_compare(previous, record.key) >= 0 || (level && !holds_reference(record));
 		previous = record.key;
 	}
 	if (check.bad)
@@ -57,7 +58,7 @@ struct afs_page *afs_page_parse(GBytes *content)
 		struct afs_record record = afs_record_take(&in);
 
 		page->slots[i] = (struct afs_page_slot){ record.key.data, (uint32_t)record.value.size,
-			(uint16_t)record.key.size, record.deleted };
+							 (uint16_t)record.key.size, record.deleted };
 	}
 	return page;
 }

@@ -45,6 +45,7 @@ static inline struct afs_record afs_page_record(const struct afs_page *page, uin
 {
 	const struct afs_page_slot *slot = &page->slots[index];
 
-	return (struct afs_record){ { slot->key, slot->key_size }, { slot->key + slot->key_size, slot->value_size },
-		slot->deleted };
+	return (struct afs_record){ { slot->key, slot->key_size },
+				    { slot->key + slot->key_size, slot->value_size },
+				    slot->deleted };
 }

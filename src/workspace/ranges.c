@@ -24,7 +24,8 @@ const struct afs_range *afs_ranges_find(GTree *ranges, uint64_t ino, uint64_t of
 
 struct afs_range afs_range_clip(const struct afs_range *range, uint64_t start, uint64_t end)
 {
-	struct afs_range part = { range->ino, MAX(range->start, start), MIN(range->end, end), range->position };
+	struct afs_range part = { range->ino, MAX(range->start, start), MIN(range->end, end),
+				  range->position };
 
 	if (part.position != AFS_HOLE)
 		part.position += part.start - range->start;

@@ -64,7 +64,8 @@ static int plan(struct afs_txn *txn, uint64_t ino, uint64_t offset, size_t size,
 	reading->needed_frames = reading->frames->len;
 	if (rc < 0 || !reading->needed_frames)
 		return rc;
-	afs_readahead_follow(&ws->readahead, &ws->reader->budget, &inode, offset, end, &ahead_start, &ahead_end);
+	afs_readahead_follow(&ws->readahead, &ws->reader->budget, &inode, offset, end, &ahead_start,
+			     &ahead_end);
 	/* Only a guess, so a page that is not here just cuts it short. */
 	if (afs_filemap_walk(txn, ino, ahead_start, ahead_end, add_frame, reading) < 0)
 		txn->call->err.code = 0;
@@ -84,7 +85,9 @@ static void fetch_neighbours(struct afs_workspace *ws, const struct afs_ref *fra
 {
 	g_autofree char *key = afs_ref_key(frame);
 
-	if (afs_fetcher_covers(ws->reader->fetcher, (struct afs_span){ key, frame->offset, (uint64_t)frame->offset + frame->stored_size }))
+	if (afs_fetcher_covers(
+		    ws->reader->fetcher,
+		    (struct afs_span){ key, frame->offset, (uint64_t)frame->offset + frame->stored_size }))
 		return;
 	g_mutex_lock(&ws->lock);
 
@@ -92,11 +95,13 @@ static void fetch_neighbours(struct afs_workspace *ws, const struct afs_ref *fra
 
 	g_mutex_unlock(&ws->lock);
 	if (wanted)
-		afs_fetcher_start(ws->reader->fetcher, (struct afs_span){ key, 0, AFS_PACK_BYTES + AFS_FRAME_MAX },
+		afs_fetcher_start(ws->reader->fetcher,
+				  (struct afs_span){ key, 0, AFS_PACK_BYTES + AFS_FRAME_MAX },
 				  AFS_FETCH_TO_CACHE | AFS_FETCH_OPTIONAL);
 }
 
-static int get_frame(struct afs_workspace *ws, struct afs_call *call, const struct reading *reading, guint index, GBytes **ret)
+static int get_frame(struct afs_workspace *ws, struct afs_call *call, const struct reading *reading,
+		     guint index, GBytes **ret)
 {
 	const struct afs_ref *ref = &g_array_index(reading->frames, struct afs_ref, index);
 
@@ -109,7 +114,8 @@ static int get_frame(struct afs_workspace *ws, struct afs_call *call, const stru
 	return call->may_wait ? afs_reader_frame(ws->reader, call, ref, ret) : -EWOULDBLOCK;
 }
 
-static int copy_part(struct afs_workspace *ws, struct afs_call *call, const struct reading *reading, const struct part *part, uint8_t *out)
+static int copy_part(struct afs_workspace *ws, struct afs_call *call, const struct reading *reading,
+		     const struct part *part, uint8_t *out)
 {
 	const struct afs_segment *segment = &part->segment;
 	size_t size = segment->end - segment->start;
@@ -153,7 +159,8 @@ int afs_read(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint
 		for (guint i = 0; rc == 0 && i < parts->len; i++) {
 			const struct part *part = &g_array_index(parts, struct part, i);
 
-			rc = copy_part(ws, call, &reading, part, (uint8_t *)buffer + (part->segment.start - offset));
+			rc = copy_part(ws, call, &reading, part,
+				       (uint8_t *)buffer + (part->segment.start - offset));
 		}
 		/* A later commit may have moved the data, and a collector deleted its old place. */
 	} while (rc == -ESTALE && state_has_changed(ws, &reading));
@@ -171,7 +178,8 @@ static int seek(struct afs_txn *txn, uint64_t ino, uint64_t offset, int whence, 
 	int rc = afs_inode_regular(txn, ino, &inode);
 
 	if (rc == 0)
-		rc = offset < inode.size ? afs_filemap_find(txn, &inode, offset, whence == SEEK_HOLE, &found) : -ENXIO;
+		rc = offset < inode.size ? afs_filemap_find(txn, &inode, offset, whence == SEEK_HOLE, &found)
+					 : -ENXIO;
 	if (rc < 0)
 		return rc;
 	if (whence == SEEK_DATA && found == inode.size)
@@ -180,7 +188,10 @@ static int seek(struct afs_txn *txn, uint64_t ino, uint64_t offset, int whence, 
 	return 0;
 }
 
-int afs_seek(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t offset, int whence, uint64_t *ret)
+int afs_seek(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t offset, int whence,
+	     uint64_t *ret)
 {
-	return whence == SEEK_DATA || whence == SEEK_HOLE ? AFS_ATOMICALLY(ws, call, seek, ino, offset, whence, ret) : -EINVAL;
+	return whence == SEEK_DATA || whence == SEEK_HOLE
+		       ? AFS_ATOMICALLY(ws, call, seek, ino, offset, whence, ret)
+		       : -EINVAL;
 }

@@ -26,7 +26,8 @@ static struct afs_read_stream *find_stream(struct afs_readahead *ahead, uint64_t
 	return oldest;
 }
 
-static uint64_t window_of(const struct afs_readahead *ahead, const struct afs_budget *budget, const struct afs_read_stream *stream)
+static uint64_t window_of(const struct afs_readahead *ahead, const struct afs_budget *budget,
+			  const struct afs_read_stream *stream)
 {
 	uint64_t read = stream->next - stream->start;
 	unsigned rivals = 0;
@@ -36,14 +37,16 @@ static uint64_t window_of(const struct afs_readahead *ahead, const struct afs_bu
 	for (size_t i = 0; i < AFS_READ_STREAMS; i++) {
 		const struct afs_read_stream *other = &ahead->streams[i];
 
-		rivals += other != stream && other->fetched > other->next && ahead->clock - other->used < AFS_READ_STREAMS;
+		rivals += other != stream && other->fetched > other->next &&
+			  ahead->clock - other->used < AFS_READ_STREAMS;
 	}
 	/* Less than the budget, so that fetching ahead does not push out what it fetched before. */
 	return MIN(MAX(read * WINDOW_GROWTH, FIRST_WINDOW_BYTES), budget->fetches * 3 / 4 / (rivals + 1));
 }
 
-void afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *budget, const struct afs_inode *inode,
-			  uint64_t start, uint64_t end, uint64_t *ret_start, uint64_t *ret_end)
+void afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *budget,
+			  const struct afs_inode *inode, uint64_t start, uint64_t end, uint64_t *ret_start,
+			  uint64_t *ret_end)
 {
 	*ret_start = start;
 	*ret_end = start;
@@ -59,10 +62,13 @@ void afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *
 	uint64_t from = MAX(stream->fetched, start), until = MIN(stream->next + window, inode->size);
 
 	/* In steps that fill a request. */
-	if (!window || from >= until || (until < inode->size && until - from < MIN(window / 2, AFS_REQUEST_BYTES)))
+	if (!window || from >= until ||
+	    (until < inode->size && until - from < MIN(window / 2, AFS_REQUEST_BYTES)))
 		return;
 	*ret_start = from;
-	*ret_end = stream->fetched = until < inode->size && until - from > AFS_REQUEST_BYTES ? until - (until - from) % AFS_REQUEST_BYTES : until;
+	*ret_end = stream->fetched = until < inode->size && until - from > AFS_REQUEST_BYTES
+					     ? until - (until - from) % AFS_REQUEST_BYTES
+					     : until;
 }
 
 bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref *frame)
@@ -73,9 +79,11 @@ bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref 
 	if (now_ms - ahead->whole_pack_ms > SCAN_PAUSE_MS)
 		ahead->whole_packs = 0;
 	for (size_t i = 0; i < AFS_MISSED_PACKS; i++)
-		again |= afs_id_equal(ahead->missed[i].id, frame->id) && ahead->missed[i].offset != frame->offset;
+		again |= afs_id_equal(ahead->missed[i].id, frame->id) &&
+			 ahead->missed[i].offset != frame->offset;
 	if (!again && ahead->whole_packs < SCAN_PACKS) {
-		ahead->missed[ahead->next_missed++ % AFS_MISSED_PACKS] = (struct afs_missed_pack){ frame->id, frame->offset };
+		ahead->missed[ahead->next_missed++ % AFS_MISSED_PACKS] =
+			(struct afs_missed_pack){ frame->id, frame->offset };
 		return false;
 	}
 	ahead->whole_packs++;

@@ -7,18 +7,21 @@
 
 struct afs_lru *afs_page_lru_new(size_t budget_bytes)
 {
-	return afs_lru_new(budget_bytes, (GBoxedCopyFunc)afs_page_ref, (GDestroyNotify)afs_page_unref);
+	return afs_lru_new(budget_bytes, (afs_lru_ref)afs_page_ref, (GDestroyNotify)afs_page_unref);
 }
 
-struct afs_reader *afs_reader_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms, uint64_t memory_bytes)
+struct afs_reader *afs_reader_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms,
+				  uint64_t memory_bytes)
 {
 	struct afs_reader *reader = g_new0(struct afs_reader, 1);
 
 	reader->store = store;
 	reader->cache = cache;
 	reader->budget = afs_budget_of(memory_bytes);
-	reader->fetcher = afs_fetcher_new(store, cache, deadline_ms ? deadline_ms : AFS_DEADLINE_DEFAULT_MS, reader->budget.fetches);
-	reader->frames = afs_lru_new(reader->budget.frames, (GBoxedCopyFunc)g_bytes_ref, (GDestroyNotify)g_bytes_unref);
+	reader->fetcher = afs_fetcher_new(store, cache, deadline_ms ? deadline_ms : AFS_DEADLINE_DEFAULT_MS,
+					  reader->budget.fetches);
+	reader->frames =
+		afs_lru_new(reader->budget.frames, (afs_lru_ref)g_bytes_ref, (GDestroyNotify)g_bytes_unref);
 	reader->pages = afs_page_lru_new(reader->budget.pages);
 	return reader;
 }
@@ -78,13 +81,16 @@ GBytes *afs_reader_find_frame(struct afs_reader *reader, const struct afs_ref *r
 	return read_cached_frame(reader, key, ref);
 }
 
-static int fail_damaged(struct afs_reader *reader, struct afs_call *call, const char *key, const struct afs_ref *ref)
+static int fail_damaged(struct afs_reader *reader, struct afs_call *call, const char *key,
+			const struct afs_ref *ref)
 {
 	afs_fetcher_forget(reader->fetcher, key);
-	return afs_fail(&call->err, EIO, "%s in %s is damaged at byte %" PRIu32, key, reader->store->url, ref->offset);
+	return afs_fail(&call->err, EIO, "%s in %s is damaged at byte %" PRIu32, key, reader->store->url,
+			ref->offset);
 }
 
-int afs_reader_frame(struct afs_reader *reader, struct afs_call *call, const struct afs_ref *ref, GBytes **ret)
+int afs_reader_frame(struct afs_reader *reader, struct afs_call *call, const struct afs_ref *ref,
+		     GBytes **ret)
 {
 	GBytes *frame = afs_reader_find_frame(reader, ref);
 	g_autofree char *key = frame ? NULL : afs_ref_key(ref);
@@ -152,15 +158,18 @@ void afs_reader_keep_pages(struct afs_reader *reader, const struct afs_ref *refs
 		if (ref->offset - offset + ref->stored_size > stored.size)
 			continue;
 		g_ptr_array_add(names, page_name(ref));
-		records[names->len - 1] = (struct afs_cache_record){ names->pdata[names->len - 1],
-			afs_bytes_at(stored.data + (ref->offset - offset), ref->stored_size) };
+		records[names->len - 1] =
+			(struct afs_cache_record){ names->pdata[names->len - 1],
+						   afs_bytes_at(stored.data + (ref->offset - offset),
+								ref->stored_size) };
 	}
 	afs_cache_put_records(reader->cache, records, names->len);
 }
 
 /* ref and its siblings in the same stretch of the same object. Stretches are aligned, so that callers who
  * want neighbouring pages ask for the same bytes. Widens span to hold them all. */
-static GArray *gather_siblings(const struct afs_ref *ref, const struct afs_page *parent, struct afs_span *span)
+static GArray *gather_siblings(const struct afs_ref *ref, const struct afs_page *parent,
+			       struct afs_span *span)
 {
 	GArray *refs = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
 
@@ -170,7 +179,8 @@ static GArray *gather_siblings(const struct afs_ref *ref, const struct afs_page 
 		struct afs_ref sibling;
 
 		afs_page_child(parent, i, &sibling);
-		if (!afs_id_equal(sibling.id, ref->id) || sibling.offset / SIBLING_REACH != ref->offset / SIBLING_REACH)
+		if (!afs_id_equal(sibling.id, ref->id) ||
+		    sibling.offset / SIBLING_REACH != ref->offset / SIBLING_REACH)
 			continue;
 		g_array_append_val(refs, sibling);
 		span->start = MIN(span->start, sibling.offset);
@@ -215,7 +225,8 @@ void afs_prefetch_flush(struct afs_prefetch *prefetch)
 {
 	struct afs_span span = { prefetch->key, prefetch->start, prefetch->end };
 
-	if (span.key && !afs_fetcher_start(prefetch->reader->fetcher, span, AFS_FETCH_TO_CACHE | AFS_FETCH_OPTIONAL))
+	if (span.key &&
+	    !afs_fetcher_start(prefetch->reader->fetcher, span, AFS_FETCH_TO_CACHE | AFS_FETCH_OPTIONAL))
 		prefetch->full = true;
 	g_clear_pointer(&prefetch->key, g_free);
 }
@@ -226,7 +237,8 @@ void afs_prefetch_add(struct afs_prefetch *prefetch, const struct afs_ref *ref)
 	g_autofree char *key = afs_ref_key(ref);
 	struct afs_span span = span_of(key, ref);
 	bool near = prefetch->key && strcmp(key, prefetch->key) == 0 && span.start >= prefetch->start &&
-		    span.start <= prefetch->end + MERGE_GAP && span.end - prefetch->start <= AFS_REQUEST_BYTES;
+		    span.start <= prefetch->end + MERGE_GAP &&
+		    span.end - prefetch->start <= AFS_REQUEST_BYTES;
 
 	if ((near && span.end <= prefetch->end) || afs_fetcher_covers(reader->fetcher, span) ||
 	    afs_cache_has_range(reader->cache, key, ref->offset, ref->stored_size))

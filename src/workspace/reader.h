@@ -18,7 +18,8 @@ struct afs_reader {
 };
 
 /* Borrows store and cache. 0 gives the default deadline or memory budget. */
-struct afs_reader *afs_reader_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms, uint64_t memory_bytes);
+struct afs_reader *afs_reader_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms,
+				  uint64_t memory_bytes);
 void afs_reader_free(struct afs_reader *reader);
 AFS_DEFINE_AUTO(afs_reader, afs_reader_free)
 
@@ -27,7 +28,8 @@ struct afs_lru *afs_page_lru_new(size_t budget_bytes);
 /* NULL unless the frame is on this host. */
 GBytes *afs_reader_find_frame(struct afs_reader *reader, const struct afs_ref *ref);
 /* Errors are afs_fetcher_get()'s; damage is -EIO. */
-int afs_reader_frame(struct afs_reader *reader, struct afs_call *call, const struct afs_ref *ref, GBytes **ret);
+int afs_reader_frame(struct afs_reader *reader, struct afs_call *call, const struct afs_ref *ref,
+		     GBytes **ret);
 
 /* NULL unless the page is on this host. */
 struct afs_page *afs_reader_find_page(struct afs_reader *reader, const struct afs_ref *ref);

@@ -14,7 +14,8 @@ static char *rescue_name(const struct afs_rescue *rescue, const GPtrArray *chain
 	return g_strdup_printf("%s.rescue-%" PRIu64, rescue->session, first->epoch);
 }
 
-static int salvage(const struct afs_rescue *rescue, GPtrArray *chain, char **ret_outcome, struct afs_error *err)
+static int salvage(const struct afs_rescue *rescue, GPtrArray *chain, char **ret_outcome,
+		   struct afs_error *err)
 {
 	g_autofree char *name = rescue_name(rescue, chain);
 	g_autofree char *path = NULL;
@@ -41,11 +42,13 @@ static int salvage_past_gap(const struct afs_rescue *rescue, GPtrArray *chain, s
 }
 
 /* -ESTALE: the session does not retain the commit that chain builds on. */
-static int fork_base(const struct afs_rescue *rescue, const struct afs_writer_config *config, const struct afs_head *head,
-		     const GPtrArray *chain, struct afs_writer **ret, struct afs_error *err)
+static int fork_base(const struct afs_rescue *rescue, const struct afs_writer_config *config,
+		     const struct afs_head *head, const GPtrArray *chain, struct afs_writer **ret,
+		     struct afs_error *err)
 {
 	const struct afs_generation *first = chain->pdata[0];
-	const struct afs_retained *base = head->commit ? afs_history_find_lineage(head->commit, first->parent) : NULL;
+	const struct afs_retained *base =
+		head->commit ? afs_history_find_lineage(head->commit, first->parent) : NULL;
 	AFS_AUTO(afs_entry) *commit = NULL;
 
 	if (!base)
@@ -56,11 +59,16 @@ static int fork_base(const struct afs_rescue *rescue, const struct afs_writer_co
 }
 
 /* An earlier try may have made the fork, and got some way. -ESTALE: chain has no place in the store. */
-static int commit_to_fork(const struct afs_rescue *rescue, const char *name, const struct afs_head *head, GPtrArray *chain, struct afs_error *err)
+static int commit_to_fork(const struct afs_rescue *rescue, const char *name, const struct afs_head *head,
+			  GPtrArray *chain, struct afs_error *err)
 {
 	/* Only this journal's owner makes that session, so an unclosed writer of it is an earlier try. */
-	struct afs_writer_config config = { .store = rescue->reader->store, .cache = rescue->reader->cache, .session = name,
-		.presence = AFS_PRESENCE_ACCESS, .contention = { .takeover = true, .single_writer = rescue->single_writer } };
+	struct afs_writer_config config = { .store = rescue->reader->store,
+					    .cache = rescue->reader->cache,
+					    .session = name,
+					    .presence = AFS_PRESENCE_ACCESS,
+					    .contention = { .takeover = true,
+							    .single_writer = rescue->single_writer } };
 	AFS_AUTO(afs_writer) *writer = NULL;
 	AFS_AUTO_HEAD fork = { 0 };
 
@@ -74,7 +82,8 @@ static int commit_to_fork(const struct afs_rescue *rescue, const char *name, con
 	if (fork.commit && !afs_chain_follows(chain, fork.commit))
 		return afs_fail(err, ESTALE, "session %s holds other work", name);
 	if (salvage_past_gap(rescue, chain, err) < 0 ||
-	    (fork.commit ? afs_writer_open(&config, &writer, err) : fork_base(rescue, &config, head, chain, &writer, err)) < 0)
+	    (fork.commit ? afs_writer_open(&config, &writer, err)
+			 : fork_base(rescue, &config, head, chain, &writer, err)) < 0)
 		return afs_error_result(err);
 	if (!afs_chain_follows(chain, writer->commit))
 		return afs_fail(err, EAGAIN, "session %s changed during the rescue", name);
@@ -107,17 +116,20 @@ int afs_rescue(const struct afs_rescue *rescue, GPtrArray *chain, char **ret_out
 	return 0;
 }
 
-static int replay(const struct afs_rescue *rescue, GPtrArray *chain, struct afs_writer *writer, struct afs_error *err)
+static int replay(const struct afs_rescue *rescue, GPtrArray *chain, struct afs_writer *writer,
+		  struct afs_error *err)
 {
 	afs_chain_drop_saved(chain, writer->commit);
 	if (!chain->len || !afs_chain_follows(chain, writer->commit))
 		return 0;
-	if (salvage_past_gap(rescue, chain, err) < 0 || afs_chain_commit(chain, writer, rescue->reader, err) < 0)
+	if (salvage_past_gap(rescue, chain, err) < 0 ||
+	    afs_chain_commit(chain, writer, rescue->reader, err) < 0)
 		return afs_wrap(err, "replay the journal of session %s", rescue->session);
 	return 0;
 }
 
-int afs_recover(const struct afs_rescue *rescue, GPtrArray *chains, struct afs_writer *writer, char **ret_outcome, struct afs_error *err)
+int afs_recover(const struct afs_rescue *rescue, GPtrArray *chains, struct afs_writer *writer,
+		char **ret_outcome, struct afs_error *err)
 {
 	g_autoptr(GString) outcomes = g_string_new(NULL);
 
@@ -128,7 +140,9 @@ int afs_recover(const struct afs_rescue *rescue, GPtrArray *chains, struct afs_w
 		if (writer && replay(rescue, chain, writer, err) < 0)
 			return afs_error_result(err);
 		if (chain->len && afs_rescue(rescue, chain, &outcome, err) < 0)
-			outcome = g_strdup_printf("what was not saved is still in the journal, for agentfs drain (%s)", err->msg);
+			outcome = g_strdup_printf(
+				"what was not saved is still in the journal, for agentfs drain (%s)",
+				err->msg);
 		if (outcome)
 			g_string_append_printf(outcomes, "%s%s", outcomes->len ? "; " : "", outcome);
 	}

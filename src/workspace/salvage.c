@@ -27,7 +27,8 @@ static bool find_link(struct salvage *salvage, uint64_t ino, struct afs_link *re
 	if (afs_cursor_next(&parents) <= 0)
 		return false;
 
-	struct afs_bytes listing = afs_key_numbered(&key, afs_key_number(parents.record.key, 0), AFS_KEY_LISTING, ~afs_key_number(parents.record.key, 1));
+	struct afs_bytes listing = afs_key_numbered(&key, afs_key_number(parents.record.key, 0),
+						    AFS_KEY_LISTING, ~afs_key_number(parents.record.key, 1));
 
 	return afs_view_get(&salvage->view, listing, &value) > 0 && afs_listing_decode(listing, value, ret);
 }
@@ -38,7 +39,8 @@ static char *path_of(struct salvage *salvage, uint64_t ino)
 	g_autoptr(GString) tail = g_string_new(NULL);
 	struct afs_link link;
 
-	while (ino != AFS_ROOT_INO && strlen(salvage->path) + tail->len < PATH_MAX - 2 * NAME_MAX && find_link(salvage, ino, &link)) {
+	while (ino != AFS_ROOT_INO && strlen(salvage->path) + tail->len < PATH_MAX - 2 * NAME_MAX &&
+	       find_link(salvage, ino, &link)) {
 		g_string_prepend_c(g_string_prepend(tail, link.name), '/');
 		ino = link.dir;
 	}
@@ -47,17 +49,20 @@ static char *path_of(struct salvage *salvage, uint64_t ino)
 	return g_strdup_printf("%s/inode-%" PRIu64 "%s", salvage->path, ino, tail->str);
 }
 
-static int copy_range(struct salvage *salvage, const struct afs_generation *generation, const struct afs_range *range, int fd)
+static int copy_range(struct salvage *salvage, const struct afs_generation *generation,
+		      const struct afs_range *range, int fd)
 {
 	g_autofree void *buffer = NULL;
 
 	if (range->position == AFS_HOLE)
-		return fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)range->start, (off_t)(range->end - range->start));
+		return fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)range->start,
+				 (off_t)(range->end - range->start));
 	buffer = g_malloc(MIN(range->end - range->start, COPY_BYTES));
 	for (uint64_t at = range->start; at < range->end; at += COPY_BYTES) {
 		size_t size = MIN(range->end - at, COPY_BYTES);
 
-		if (afs_generation_read(generation, range->position + (at - range->start), buffer, size, salvage->err) < 0 ||
+		if (afs_generation_read(generation, range->position + (at - range->start), buffer, size,
+					salvage->err) < 0 ||
 		    afs_pwrite_all(fd, afs_bytes_at(buffer, size), at) < 0)
 			return -1;
 	}
@@ -67,7 +72,8 @@ static int copy_range(struct salvage *salvage, const struct afs_generation *gene
 /* Returns -1 and leaves errno, as do the functions that it calls. */
 static int write_file(struct salvage *salvage, const struct afs_inode *inode, const char *path)
 {
-	AFS_AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, (inode->mode & ACCESSPERMS) | S_IRUSR);
+	AFS_AUTO_FD int fd =
+		open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, (inode->mode & ACCESSPERMS) | S_IRUSR);
 
 	if (fd < 0)
 		return -1;
@@ -75,7 +81,8 @@ static int write_file(struct salvage *salvage, const struct afs_inode *inode, co
 		const struct afs_generation *generation = salvage->chain->pdata[i];
 		const struct afs_range *range;
 
-		for (uint64_t at = 0; (range = afs_ranges_find(generation->changes.ranges, inode->ino, at)); at = range->end)
+		for (uint64_t at = 0; (range = afs_ranges_find(generation->changes.ranges, inode->ino, at));
+		     at = range->end)
 			if (copy_range(salvage, generation, range, fd) < 0)
 				return -1;
 	}
@@ -115,20 +122,25 @@ static int write_inodes(struct salvage *salvage, bool links)
 	return 0;
 }
 
-int afs_salvage(const GPtrArray *chain, const char *state_dir, const char *name, char **ret_path, struct afs_error *err)
+int afs_salvage(const GPtrArray *chain, const char *state_dir, const char *name, char **ret_path,
+		struct afs_error *err)
 {
 	g_autofree char *parent = g_build_filename(state_dir, "rescued", NULL);
 	g_autofree char *path = g_strdup_printf("%s/%s.XXXXXX", parent, name);
 	AFS_AUTO(afs_table) *records = afs_table_new();
 	struct afs_call call = { 0 };
-	struct salvage salvage = { chain, { .state = &(struct afs_state){ 0 }, .tables = { records }, .call = &call }, path, err };
+	const struct afs_state nothing = { .delta = NULL };
+	struct salvage salvage = {
+		chain, { .state = &nothing, .tables = { records }, .call = &call }, path, err
+	};
 
 	if (g_mkdir_with_parents(parent, 0700) < 0 || !g_mkdtemp(path))
 		return afs_fail_errno(err, "create a directory in %s", parent);
 	for (guint i = 0; i < chain->len; i++) {
 		const struct afs_generation *generation = chain->pdata[i];
 
-		for (GTreeNode *node = g_tree_node_first(generation->changes.records->records); node; node = g_tree_node_next(node))
+		for (GTreeNode *node = g_tree_node_first(generation->changes.records->records); node;
+		     node = g_tree_node_next(node))
 			afs_table_set(records, g_tree_node_key(node));
 	}
 	if (write_inodes(&salvage, false) < 0 || write_inodes(&salvage, true) < 0)

@@ -29,7 +29,9 @@ static int64_t due_ms(const struct afs_workspace *ws)
 		return 0;
 	if (!ws->active->size)
 		return AFS_NO_DEADLINE;
-	return saving->wanted >= ws->active->lineage.sequence || is_large(ws) ? 0 : ws->active->first_change_ms + AFS_SEAL_AGE_MS;
+	return saving->wanted >= ws->active->lineage.sequence || is_large(ws)
+		       ? 0
+		       : ws->active->first_change_ms + AFS_SEAL_AGE_MS;
 }
 
 void afs_saver_note_change(struct afs_workspace *ws, bool first)
@@ -88,7 +90,8 @@ static void note_progress(struct afs_workspace *ws)
 
 static void pause_after_failure(struct afs_workspace *ws, unsigned attempts)
 {
-	int64_t until_us = g_get_monotonic_time() + MIN((int64_t)attempts * RETRY_PAUSE_MS, RETRY_PAUSE_MAX_MS) * 1000;
+	int64_t until_us =
+		g_get_monotonic_time() + MIN((int64_t)attempts * RETRY_PAUSE_MS, RETRY_PAUSE_MAX_MS) * 1000;
 
 	while (!ws->stopping && g_cond_wait_until(&ws->saving.wake, &ws->lock, until_us))
 		continue;
@@ -137,14 +140,16 @@ static struct next_entry seal(struct afs_workspace *ws)
 	next.draft = afs_writer_draft(ws->writer, last ? AFS_ENTRY_CLOSED : AFS_ENTRY_COMMIT);
 	if (*saving->label && ws->sealed && saving->label_sequence == ws->sealed->lineage.sequence)
 		g_strlcpy(next.label, saving->label, sizeof(next.label));
-	else if (*saving->label && saving->label_sequence == (ws->sealed ? ws->sealed : ws->active)->lineage.sequence - 1)
+	else if (*saving->label &&
+		 saving->label_sequence == (ws->sealed ? ws->sealed : ws->active)->lineage.sequence - 1)
 		afs_history_label(next.draft, saving->label);
 	return next;
 }
 
 static int stage_next(struct afs_workspace *ws, bool reap, struct afs_error *err)
 {
-	struct afs_uplink uplink = { ws->reader, ws->config.session, ws->writer->epoch, on_pack_uploaded, on_pack_failed, ws };
+	struct afs_uplink uplink = { ws->reader,       ws->config.session, ws->writer->epoch,
+				     on_pack_uploaded, on_pack_failed,     ws };
 
 	/* What is left over costs only space, and is tried again. */
 	if (reap)
@@ -201,7 +206,8 @@ static int rescue(struct afs_workspace *ws, struct afs_error *err)
 {
 	g_autoptr(GPtrArray) chain = afs_chain_new();
 	g_autofree char *outcome = NULL;
-	struct afs_rescue rescue = { ws->reader, ws->config.session, ws->config.state_dir, ws->config.contention.single_writer };
+	struct afs_rescue rescue = { ws->reader, ws->config.session, ws->config.state_dir,
+				     ws->config.contention.single_writer };
 
 	if (ws->sealed)
 		g_ptr_array_add(chain, afs_generation_ref(ws->sealed));
@@ -255,7 +261,8 @@ static void *run(void *arg)
 		if (due == AFS_NO_DEADLINE)
 			g_cond_wait(&ws->saving.wake, &ws->lock);
 		else if (due > now_ms)
-			g_cond_wait_until(&ws->saving.wake, &ws->lock, g_get_monotonic_time() + (due - now_ms) * 1000);
+			g_cond_wait_until(&ws->saving.wake, &ws->lock,
+					  g_get_monotonic_time() + (due - now_ms) * 1000);
 		else if (step(ws) < 0)
 			pause_after_failure(ws, ++failures);
 		else
@@ -289,7 +296,8 @@ static int wait_while_progressing(struct afs_workspace *ws, struct afs_call *cal
 		return rc;
 	if (last->code)
 		return afs_fail(&call->err, last->code, "%s", last->msg);
-	return afs_fail(&call->err, ETIMEDOUT, "no answer from %s in %d s", ws->config.store->url, (int)(ws->config.deadline_ms / 1000));
+	return afs_fail(&call->err, ETIMEDOUT, "no answer from %s in %d s", ws->config.store->url,
+			(int)(ws->config.deadline_ms / 1000));
 }
 
 static void want_label(struct afs_workspace *ws, const char *label)
@@ -314,7 +322,8 @@ int afs_workspace_sync_labelled(struct afs_workspace *ws, struct afs_call *call,
 	want_label(ws, label);
 	afs_saver_hurry(ws);
 	while (rc == 0 && !is_saved(ws, sequence))
-		rc = ws->saving.rescue_done ? afs_saver_fail_displaced(ws, EIO, &call->err) : wait_while_progressing(ws, call, start_ms);
+		rc = ws->saving.rescue_done ? afs_saver_fail_displaced(ws, EIO, &call->err)
+					    : wait_while_progressing(ws, call, start_ms);
 	return rc;
 }
 

@@ -92,15 +92,17 @@ static struct afs_bytes value_until(const struct afs_value *value, const uint8_t
 
 struct afs_bytes afs_inode_encode(const struct afs_inode *inode, struct afs_value *value)
 {
-	const uint64_t fields[] = { inode->mode, inode->uid, inode->gid, inode->nlink, inode->size, inode->data_bytes,
-		inode->rdev, inode->stamp, inode->next_cookie, inode->xattr_bytes };
+	const uint64_t fields[] = { inode->mode,        inode->uid,        inode->gid,  inode->nlink,
+				    inode->size,        inode->data_bytes, inode->rdev, inode->stamp,
+				    inode->next_cookie, inode->xattr_bytes };
 	const struct timespec *times[] = { &inode->atime, &inode->mtime, &inode->ctime };
 	uint8_t *at = value->data;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
 		at = afs_store_varint(at, fields[i]);
 	for (size_t i = 0; i < G_N_ELEMENTS(times); i++)
-		at = afs_store_varint(afs_store_varint(at, afs_zigzag(times[i]->tv_sec)), (uint64_t)times[i]->tv_nsec);
+		at = afs_store_varint(afs_store_varint(at, afs_zigzag(times[i]->tv_sec)),
+				      (uint64_t)times[i]->tv_nsec);
 	return value_until(value, at);
 }
 

@@ -77,7 +77,7 @@ struct afs_inode {
 	uint64_t size;
 	uint64_t data_bytes; /* size, less the holes */
 	uint64_t rdev;
-	uint64_t stamp;	      /* changes with the content, and only then */
+	uint64_t stamp;       /* changes with the content, and only then */
 	uint64_t next_cookie; /* directories */
 	uint64_t xattr_bytes; /* names with their NULs, and values */
 	struct timespec atime, mtime, ctime;

@@ -27,6 +27,7 @@ int afs_session_id_check(const char *id, struct afs_error *err)
 int afs_session_id_check_new(const char *id, struct afs_error *err)
 {
 	if (strlen(id) > AFS_SESSION_ID_CHOSEN_MAX)
-		return afs_fail(err, EINVAL, "a new session id may have at most %d characters", AFS_SESSION_ID_CHOSEN_MAX);
+		return afs_fail(err, EINVAL, "a new session id may have at most %d characters",
+				AFS_SESSION_ID_CHOSEN_MAX);
 	return afs_session_id_check(id, err);
 }

@@ -19,12 +19,15 @@ static void summary_clear(void *arg)
 	g_free(session->problem);
 }
 
-static int add_session(void *arg, const char *key, const struct afs_object_info *info, struct afs_error *err G_GNUC_UNUSED)
+static int add_session(void *arg, const char *key, const struct afs_object_info *info,
+		       struct afs_error *err G_GNUC_UNUSED)
 {
 	const struct listing *listing = arg;
 
-	if (g_str_has_prefix(key, AFS_LIVE_PREFIX) && afs_session_id_is_valid(key + strlen(AFS_LIVE_PREFIX))) {
-		struct afs_session_summary session = { .id = g_strdup(key + strlen(AFS_LIVE_PREFIX)), .accessed_ms = info->modified_ms };
+	if (g_str_has_prefix(key, AFS_LIVE_PREFIX) &&
+	    afs_session_id_is_valid(key + strlen(AFS_LIVE_PREFIX))) {
+		struct afs_session_summary session = { .id = g_strdup(key + strlen(AFS_LIVE_PREFIX)),
+						       .accessed_ms = info->modified_ms };
 
 		g_array_append_val(listing->sessions, session);
 	}
@@ -34,7 +37,8 @@ static int add_session(void *arg, const char *key, const struct afs_object_info 
 static int read_details(void *arg, size_t index, struct afs_error *err)
 {
 	const struct listing *listing = arg;
-	struct afs_session_summary *session = &g_array_index(listing->sessions, struct afs_session_summary, index);
+	struct afs_session_summary *session =
+		&g_array_index(listing->sessions, struct afs_session_summary, index);
 	AFS_AUTO_HEAD head = { 0 };
 	struct afs_lease lease;
 	int64_t left_ms = 0;
@@ -59,7 +63,10 @@ int afs_sessions_list(struct afs_store *store, bool details, GArray **ret, struc
 	struct listing listing = { store, sessions };
 
 	g_array_set_clear_func(sessions, summary_clear);
-	if (afs_store_list(store, &(struct afs_list){ .prefix = AFS_LIVE_PREFIX, .visit = add_session, .arg = &listing }, err) < 0 ||
+	if (afs_store_list(
+		    store,
+		    &(struct afs_list){ .prefix = AFS_LIVE_PREFIX, .visit = add_session, .arg = &listing },
+		    err) < 0 ||
 	    afs_parallel(details ? sessions->len : 0, READERS, read_details, &listing, err) < 0)
 		return afs_error_result(err);
 	*ret = g_steal_pointer(&sessions);

@@ -37,8 +37,8 @@ static int try_lock(struct afs_staging *staging, struct afs_error *err)
 	return st.st_nlink ? 0 : -EWOULDBLOCK;
 }
 
-static int lock_folder(struct afs_staging *staging, const char *session, const struct afs_contention *contention,
-		       struct afs_error *err)
+static int lock_folder(struct afs_staging *staging, const char *session,
+		       const struct afs_contention *contention, struct afs_error *err)
 {
 	int64_t start_ms = afs_system.monotonic_ms();
 	/* The usual retries, but in small steps: after a plain umount the daemon needs a moment to notice. */
@@ -50,12 +50,14 @@ static int lock_folder(struct afs_staging *staging, const char *session, const s
 
 		if (waited_ms >= serving_ms && is_being_served(staging->fd))
 			return afs_fail(err, EBUSY,
-					"session %s is already in use on this host: agentfs status says where; unmount "
+					"session %s is already in use on this host: agentfs status says "
+					"where; unmount "
 					"it, or mount with ro",
 					session);
 		if (waited_ms >= MAX(serving_ms, DRAIN_WAIT_MS))
 			return afs_fail(err, EBUSY,
-					"the last mount of session %s on this host is still saving: see agentfs status",
+					"the last mount of session %s on this host is still saving: see "
+					"agentfs status",
 					session);
 		afs_system.sleep_ms(POLL_MS);
 	}
@@ -80,9 +82,10 @@ int afs_staging_open(const char *state_dir, const struct afs_store *store, const
 	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, store->identity, -1);
 	struct afs_staging *staging = g_new(struct afs_staging, 1);
 
-	*staging = (struct afs_staging){
-		.path = g_strdup_printf("%s/journals/%s.%.16s", state_dir, session, digest), .fd = -1, .serving_fd = -1
-	};
+	*staging = (struct afs_staging){ .path = g_strdup_printf("%s/journals/%s.%.16s", state_dir, session,
+								 digest),
+					 .fd = -1,
+					 .serving_fd = -1 };
 	if (lock_folder(staging, session, contention, err) < 0 || start_serving(staging, err) < 0) {
 		afs_staging_free(staging);
 		return afs_error_result(err);

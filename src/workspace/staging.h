@@ -6,15 +6,16 @@
 
 struct afs_staging {
 	char *path;
-	int fd;		/* locked for as long as this process may save the session */
-	int serving_fd; /* locked while it also takes new work; holds its epoch */
+	int fd;              /* locked for as long as this process may save the session */
+	int serving_fd;      /* locked while it also takes new work; holds its epoch */
 	uint64_t epoch;      /* this process's, once it is about to open the log */
 	uint64_t last_epoch; /* of the process that had the folder before, which is dead; or 0 */
 };
 
 /* Waits for a process that is only saving. -EBUSY: one is serving. */
 int afs_staging_open(const char *state_dir, const struct afs_store *store, const char *session,
-		     const struct afs_contention *contention, struct afs_staging **ret, struct afs_error *err);
+		     const struct afs_contention *contention, struct afs_staging **ret,
+		     struct afs_error *err);
 void afs_staging_free(struct afs_staging *staging);
 
 int afs_staging_note_epoch(struct afs_staging *staging, uint64_t epoch, struct afs_error *err);

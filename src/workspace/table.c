@@ -33,7 +33,9 @@ void afs_table_set(struct afs_table *table, const struct afs_record *record)
 
 	if (record->value.size)
 		memcpy(value, record->value.data, record->value.size);
-	*copy = (struct afs_record){ { key, record->key.size }, { value, record->value.size }, record->deleted };
+	*copy = (struct afs_record){ { key, record->key.size },
+				     { value, record->value.size },
+				     record->deleted };
 	g_tree_replace(table->records, copy, copy);
 
 	/* Replacing a small value, as every write does, changes too little to be worth a second search. */
@@ -58,14 +60,16 @@ void afs_table_set_extent(struct afs_table *table, uint64_t ino, const struct af
 	struct afs_value value;
 	struct afs_key key;
 
-	afs_table_set(table, &(struct afs_record){ .key = afs_key_numbered(&key, ino, AFS_KEY_EXTENT, extent->end),
-				     .value = afs_extent_encode(extent, &value) });
+	afs_table_set(table,
+		      &(struct afs_record){ .key = afs_key_numbered(&key, ino, AFS_KEY_EXTENT, extent->end),
+					    .value = afs_extent_encode(extent, &value) });
 }
 
 void afs_table_delete_extent(struct afs_table *table, uint64_t ino, const struct afs_extent *extent)
 {
 	struct afs_key key;
 
-	afs_table_set(table, &(struct afs_record){ .key = afs_key_numbered(&key, ino, AFS_KEY_EXTENT, extent->end),
-				     .deleted = true });
+	afs_table_set(table,
+		      &(struct afs_record){ .key = afs_key_numbered(&key, ino, AFS_KEY_EXTENT, extent->end),
+					    .deleted = true });
 }

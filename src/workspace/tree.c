@@ -52,7 +52,8 @@ void afs_tree_list(struct afs_cursor *cursor, struct afs_view *view, uint64_t di
 {
 	struct afs_key key;
 
-	afs_cursor_init(cursor, view, afs_key_numbered(&key, dir, AFS_KEY_LISTING, ~(cookie - 1)), AFS_KEY_PREFIX_SIZE);
+	afs_cursor_init(cursor, view, afs_key_numbered(&key, dir, AFS_KEY_LISTING, ~(cookie - 1)),
+			AFS_KEY_PREFIX_SIZE);
 }
 
 int afs_tree_next_link(struct afs_cursor *cursor, struct afs_link *ret)
@@ -68,7 +69,8 @@ void afs_tree_extents(struct afs_cursor *cursor, struct afs_view *view, uint64_t
 {
 	struct afs_key key;
 
-	afs_cursor_init(cursor, view, afs_key_numbered(&key, ino, AFS_KEY_EXTENT, offset + 1), AFS_KEY_PREFIX_SIZE);
+	afs_cursor_init(cursor, view, afs_key_numbered(&key, ino, AFS_KEY_EXTENT, offset + 1),
+			AFS_KEY_PREFIX_SIZE);
 }
 
 int afs_tree_next_extent(struct afs_cursor *cursor, struct afs_extent *ret)

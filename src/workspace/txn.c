@@ -20,7 +20,8 @@ void afs_txn_begin(struct afs_txn *txn, struct afs_workspace *ws, struct afs_cal
 	txn->ws = ws;
 	txn->call = call;
 	txn->change = ws->change;
-	txn->view = (struct afs_view){ .reader = ws->reader, .state = &ws->state, .call = call, .locked = true };
+	txn->view =
+		(struct afs_view){ .reader = ws->reader, .state = &ws->state, .call = call, .locked = true };
 	restart(txn);
 }
 
@@ -43,7 +44,8 @@ static int fetch_missed(struct afs_txn *txn)
 bool afs_txn_again(struct afs_txn *txn, int *rc)
 {
 	if (*rc == -EWOULDBLOCK && txn->call->may_wait && (txn->view.missed || txn->needs_room)) {
-		*rc = txn->view.missed ? fetch_missed(txn) : afs_saver_wait(txn->ws, txn->call, AFS_NO_DEADLINE);
+		*rc = txn->view.missed ? fetch_missed(txn)
+				       : afs_saver_wait(txn->ws, txn->call, AFS_NO_DEADLINE);
 		if (*rc == 0) {
 			restart(txn);
 			return true;
@@ -59,7 +61,8 @@ void afs_txn_put_inode(struct afs_txn *txn, const struct afs_inode *inode)
 	struct afs_value value;
 	struct afs_key key;
 
-	afs_change_set(txn->change, afs_key(&key, inode->ino, AFS_KEY_INODE), afs_inode_encode(inode, &value));
+	afs_change_set(txn->change, afs_key(&key, inode->ino, AFS_KEY_INODE),
+		       afs_inode_encode(inode, &value));
 }
 
 static bool exceeds(uint64_t quota, uint64_t before, uint64_t after)
@@ -122,7 +125,8 @@ static int append(struct afs_txn *txn, struct afs_bytes payload)
 	if (is_out_of_space(-rc))
 		return await_room(txn);
 	if (rc < 0)
-		return afs_fail(&txn->call->err, EIO, "write the journal in %s: %s", ws->staging->path, g_strerror(-rc));
+		return afs_fail(&txn->call->err, EIO, "write the journal in %s: %s", ws->staging->path,
+				g_strerror(-rc));
 	return 0;
 }
 

@@ -12,7 +12,7 @@ struct afs_txn {
 	struct afs_view view;
 	GByteArray *change;
 	struct afs_usage usage;
-	bool frees;      /* it deletes, so it must work when all else is refused for lack of room */
+	bool frees; /* it deletes, so it must work when all else is refused for lack of room */
 	bool needs_room;
 };
 
@@ -21,15 +21,15 @@ void afs_txn_begin(struct afs_txn *txn, struct afs_workspace *ws, struct afs_cal
 bool afs_txn_again(struct afs_txn *txn, int *rc);
 
 /* Yields step(txn, ...). */
-#define AFS_ATOMICALLY(ws, call, step, ...) \
-	({ \
-		struct afs_txn txn_; \
-		int rc_; \
-		afs_txn_begin(&txn_, (ws), (call)); \
-		do \
-			rc_ = step(&txn_, ##__VA_ARGS__); \
-		while (afs_txn_again(&txn_, &rc_)); \
-		rc_; \
+#define AFS_ATOMICALLY(ws, call, step, ...)                                                                  \
+	({                                                                                                   \
+		struct afs_txn txn_;                                                                         \
+		int rc_;                                                                                     \
+		afs_txn_begin(&txn_, (ws), (call));                                                          \
+		do                                                                                           \
+			rc_ = step(&txn_, ##__VA_ARGS__);                                                    \
+		while (afs_txn_again(&txn_, &rc_));                                                          \
+		rc_;                                                                                         \
 	})
 
 void afs_txn_put_inode(struct afs_txn *txn, const struct afs_inode *inode);

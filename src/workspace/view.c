@@ -29,7 +29,8 @@ int afs_view_fetch_missed(struct afs_view *view)
 	return 0;
 }
 
-static int load(struct afs_view *view, const struct afs_ref *ref, struct afs_page *parent, struct afs_page **ret)
+static int load(struct afs_view *view, const struct afs_ref *ref, struct afs_page *parent,
+		struct afs_page **ret)
 {
 	struct afs_page *page = afs_reader_find_page(view->reader, ref);
 
@@ -54,8 +55,8 @@ static bool fits_under(const struct afs_page *page, const struct afs_page *paren
 	if (page->level + 1 != parent->level ||
 	    afs_key_compare(afs_page_record(page, 0).key, afs_page_record(parent, index).key) != 0)
 		return false;
-	return index + 1 == parent->count ||
-	       afs_key_compare(afs_page_record(page, page->count - 1).key, afs_page_record(parent, index + 1).key) < 0;
+	return index + 1 == parent->count || afs_key_compare(afs_page_record(page, page->count - 1).key,
+							     afs_page_record(parent, index + 1).key) < 0;
 }
 
 int afs_view_page(struct afs_view *view, struct afs_page *parent, uint32_t index, struct afs_page **ret)
@@ -105,7 +106,8 @@ static int find(struct afs_view *view, struct afs_bytes key, struct afs_record *
 	const struct afs_state *state = view->state;
 
 	for (size_t i = 0; i < AFS_VIEW_TABLES_MAX; i++) {
-		const struct afs_record *record = view->tables[i] ? afs_table_find(view->tables[i], key) : NULL;
+		const struct afs_record *record =
+			view->tables[i] ? afs_table_find(view->tables[i], key) : NULL;
 
 		if (record) {
 			*ret = *record;

@@ -6,7 +6,7 @@
 
 /* The files of one commit. */
 struct afs_state {
-	struct afs_ref root;	/* stored_size is 0 before the first checkpoint */
+	struct afs_ref root;    /* stored_size is 0 before the first checkpoint */
 	struct afs_page *delta; /* may be NULL */
 	struct afs_usage usage;
 };
@@ -32,7 +32,7 @@ struct afs_view {
 	struct afs_ref missed_ref;
 	struct afs_page *missed_parent;
 	struct afs_lru *fetched; /* so that starting again always gets further */
-	struct afs_page *leaf;	 /* of the last afs_view_get() */
+	struct afs_page *leaf;   /* of the last afs_view_get() */
 };
 
 void afs_view_release(struct afs_view *view);

@@ -64,7 +64,8 @@ static int open_reader_step(void *arg, size_t step, struct afs_error *err)
 	return 0;
 }
 
-/* The epoch is noted before its opening exists, so that after a crash at any point this host knows it for dead. */
+/* The epoch is noted before its opening exists, so that after a crash at any point this host knows it for
+ * dead. */
 static int approve_opening(void *arg, const struct afs_head *head, struct afs_error *err)
 {
 	struct afs_workspace *ws = arg;
@@ -82,7 +83,8 @@ static void forget_opening(void *arg)
 	afs_staging_note_epoch(ws->staging, 0, &ignored);
 }
 
-static int while_opening(void *arg, const struct afs_head *head, uint64_t epoch G_GNUC_UNUSED, struct afs_error *err G_GNUC_UNUSED)
+static int while_opening(void *arg, const struct afs_head *head, uint64_t epoch G_GNUC_UNUSED,
+			 struct afs_error *err G_GNUC_UNUSED)
 {
 	if (head->commit)
 		load_root(arg, head->commit);
@@ -114,7 +116,8 @@ static int open_writer(struct afs_workspace *ws, struct afs_error *err)
 
 static int recover(struct afs_workspace *ws, GPtrArray *chains, struct afs_error *err)
 {
-	struct afs_rescue rescue = { ws->reader, ws->config.session, ws->config.state_dir, ws->config.contention.single_writer };
+	struct afs_rescue rescue = { ws->reader, ws->config.session, ws->config.state_dir,
+				     ws->config.contention.single_writer };
 	g_autofree char *outcome = NULL;
 
 	if (afs_recover(&rescue, chains, ws->writer, &outcome, err) < 0)
@@ -145,7 +148,8 @@ static int open_for_writing(struct afs_workspace *ws, struct afs_error *err)
 	const struct afs_workspace_config *config = &ws->config;
 	g_autoptr(GPtrArray) chains = NULL;
 
-	if (afs_staging_open(config->state_dir, config->store, config->session, &config->contention, &ws->staging, err) < 0 ||
+	if (afs_staging_open(config->state_dir, config->store, config->session, &config->contention,
+			     &ws->staging, err) < 0 ||
 	    afs_chains_load(ws->staging->fd, &chains, err) < 0 || open_writer(ws, err) < 0)
 		return afs_error_result(err);
 	/* From here on, so that a long replay does not let the lease lapse. */
@@ -164,12 +168,14 @@ static int open_for_reading(struct afs_workspace *ws, const char *at, struct afs
 	return 0;
 }
 
-int afs_workspace_open(const struct afs_workspace_config *config, struct afs_workspace **ret, struct afs_error *err)
+int afs_workspace_open(const struct afs_workspace_config *config, struct afs_workspace **ret,
+		       struct afs_error *err)
 {
 	AFS_AUTO(afs_workspace) *ws = workspace_new(config);
 
 	if (afs_session_id_check(config->session, err) < 0 ||
-	    (config->read_only || config->at ? open_for_reading(ws, config->at, err) : open_for_writing(ws, err)) < 0)
+	    (config->read_only || config->at ? open_for_reading(ws, config->at, err)
+					     : open_for_writing(ws, err)) < 0)
 		return afs_error_result(err);
 	*ret = g_steal_pointer(&ws);
 	return 0;
@@ -252,7 +258,8 @@ void afs_workspace_free(struct afs_workspace *ws)
 	/* A generation whose first change failed has a file with nothing in it. */
 	if (ws->active && !ws->active->size && ws->active->fd >= 0)
 		afs_generation_discard(ws->active);
-	if (ws->staging && (ws->saving.closed || ws->saving.rescue_done || !(ws->staging->epoch || ws->staging->last_epoch)))
+	if (ws->staging &&
+	    (ws->saving.closed || ws->saving.rescue_done || !(ws->staging->epoch || ws->staging->last_epoch)))
 		afs_staging_remove(ws->staging);
 	afs_generation_unref(ws->sealed);
 	afs_generation_unref(ws->active);

@@ -13,7 +13,8 @@ static bool fits_in_a_file(uint64_t offset, uint64_t length)
 	return offset <= AFS_FILE_SIZE_MAX && length <= AFS_FILE_SIZE_MAX - offset;
 }
 
-static int write_data(struct afs_txn *txn, uint64_t ino, uint64_t offset, struct afs_bytes data, unsigned flags)
+static int write_data(struct afs_txn *txn, uint64_t ino, uint64_t offset, struct afs_bytes data,
+		      unsigned flags)
 {
 	struct afs_inode inode;
 	uint64_t replaced = 0;
@@ -40,13 +41,17 @@ static int write_data(struct afs_txn *txn, uint64_t ino, uint64_t offset, struct
 	return afs_txn_commit_data(txn, data);
 }
 
-int afs_write(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t offset, struct afs_bytes data, unsigned flags)
+int afs_write(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t offset,
+	      struct afs_bytes data, unsigned flags)
 {
 	g_assert(data.size <= AFS_WRITE_MAX);
-	return fits_in_a_file(offset, data.size) ? AFS_ATOMICALLY(ws, call, write_data, ino, offset, data, flags) : -EFBIG;
+	return fits_in_a_file(offset, data.size)
+		       ? AFS_ATOMICALLY(ws, call, write_data, ino, offset, data, flags)
+		       : -EFBIG;
 }
 
-/* A bucket has no blocks to set aside, but a program that asks first should learn that its file cannot fit. */
+/* A bucket has no blocks to set aside, but a program that asks first should learn that its file cannot fit.
+ */
 static int check_would_fit(struct afs_txn *txn, const struct afs_inode *inode, uint64_t start, uint64_t end)
 {
 	struct afs_usage usage = txn->usage;
@@ -64,7 +69,8 @@ static int allocate(struct afs_txn *txn, uint64_t ino, int mode, uint64_t start,
 	int rc = afs_inode_regular(txn, ino, &inode);
 
 	if (rc == 0)
-		rc = zeroes ? afs_filemap_punch(txn, &inode, start, end) : check_would_fit(txn, &inode, start, end);
+		rc = zeroes ? afs_filemap_punch(txn, &inode, start, end)
+			    : check_would_fit(txn, &inode, start, end);
 	if (rc < 0)
 		return rc;
 	if (!(mode & FALLOC_FL_KEEP_SIZE))
@@ -75,7 +81,8 @@ static int allocate(struct afs_txn *txn, uint64_t ino, int mode, uint64_t start,
 	return afs_txn_commit(txn);
 }
 
-int afs_fallocate(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, int mode, uint64_t offset, uint64_t length)
+int afs_fallocate(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, int mode, uint64_t offset,
+		  uint64_t length)
 {
 	int action = mode & ~FALLOC_FL_KEEP_SIZE;
 
@@ -83,7 +90,9 @@ int afs_fallocate(struct afs_workspace *ws, struct afs_call *call, uint64_t ino,
 		return -EOPNOTSUPP;
 	if (!length)
 		return -EINVAL;
-	return fits_in_a_file(offset, length) ? AFS_ATOMICALLY(ws, call, allocate, ino, mode, offset, offset + length) : -EFBIG;
+	return fits_in_a_file(offset, length)
+		       ? AFS_ATOMICALLY(ws, call, allocate, ino, mode, offset, offset + length)
+		       : -EFBIG;
 }
 
 struct stretch {
@@ -104,14 +113,16 @@ static int extend_stretch(void *arg, const struct afs_segment *segment)
 }
 
 /* The hole, or some of the data, that starts at offset. */
-static int next_stretch(struct afs_txn *txn, uint64_t ino, uint64_t offset, uint64_t length, struct stretch *ret)
+static int next_stretch(struct afs_txn *txn, uint64_t ino, uint64_t offset, uint64_t length,
+			struct stretch *ret)
 {
 	struct afs_inode inode;
 	int rc = afs_inode_regular(txn, ino, &inode);
 
 	*ret = (struct stretch){ 0 };
 	if (rc == 0)
-		rc = afs_filemap_walk(txn, ino, offset, MIN(offset + length, inode.size), extend_stretch, ret);
+		rc = afs_filemap_walk(txn, ino, offset, MIN(offset + length, inode.size), extend_stretch,
+				      ret);
 	return MIN(rc, 0);
 }
 
@@ -136,11 +147,14 @@ int afs_copy_range(struct afs_workspace *ws, struct afs_call *call, uint64_t fro
 	while (copied < length && data_bytes < COPY_BYTES_MAX) {
 		struct stretch stretch;
 
-		rc = AFS_ATOMICALLY(ws, call, next_stretch, from_ino, from_offset + copied, length - copied, &stretch);
+		rc = AFS_ATOMICALLY(ws, call, next_stretch, from_ino, from_offset + copied, length - copied,
+				    &stretch);
 		if (rc == 0 && stretch.hole)
-			rc = afs_fallocate(ws, call, to_ino, FALLOC_FL_ZERO_RANGE, to_offset + copied, stretch.length);
+			rc = afs_fallocate(ws, call, to_ino, FALLOC_FL_ZERO_RANGE, to_offset + copied,
+					   stretch.length);
 		else if (rc == 0 && stretch.length)
-			rc = copy_data(ws, call, from_ino, from_offset + copied, to_ino, to_offset + copied, &stretch.length);
+			rc = copy_data(ws, call, from_ino, from_offset + copied, to_ino, to_offset + copied,
+				       &stretch.length);
 		if (rc < 0 || !stretch.length)
 			break;
 		copied += stretch.length;

@@ -34,10 +34,11 @@ static int await_turn(struct attempt *attempt, struct afs_error *err)
 		if (!left_ms)
 			return 0;
 	} while (afs_retries_pause(&retries));
-	return afs_fail(err, EBUSY,
-			"session %s is in use by %s, whose lease has %d s left: unmount it there, or mount with "
-			"wait=DURATION, ro or takeover",
-			config->session, lease.holder, (int)((left_ms + 999) / 1000));
+	return afs_fail(
+		err, EBUSY,
+		"session %s is in use by %s, whose lease has %d s left: unmount it there, or mount with "
+		"wait=DURATION, ro or takeover",
+		config->session, lease.holder, (int)((left_ms + 999) / 1000));
 }
 
 /* Creating the live object must fail, at the latest the second time. No live writer has it now, and
@@ -54,19 +55,22 @@ static int probe_store(const struct attempt *attempt, struct afs_error *err)
 	if (passed || store->is_local || config->contention.single_writer)
 		return 0;
 	for (int i = 0; rc == 0 && i < 2; i++)
-		rc = afs_lease_write(store, config->session, &lease, &(struct afs_put){ .create_only = true }, err);
+		rc = afs_lease_write(store, config->session, &lease, &(struct afs_put){ .create_only = true },
+				     err);
 	if (rc == -EEXIST) {
-		afs_cache_put_records(config->cache, &(struct afs_cache_record){ PROBE_RECORD, afs_bytes_of_text("ok") }, 1);
+		afs_cache_put_records(config->cache,
+				      &(struct afs_cache_record){ PROBE_RECORD, afs_bytes_of_text("ok") }, 1);
 		return 0;
 	}
 	if (rc < 0 && rc != -EOPNOTSUPP)
 		return rc;
 	if (!attempt->head.commit)
 		afs_store_remove(store, (const char *const *)&key, 1, err);
-	return afs_fail(err, EOPNOTSUPP,
-			"%s does not enforce If-None-Match, so two writers could overwrite each other: use another "
-			"store, or set single_writer if only one process will ever write each session",
-			store->url);
+	return afs_fail(
+		err, EOPNOTSUPP,
+		"%s does not enforce If-None-Match, so two writers could overwrite each other: use another "
+		"store, or set single_writer if only one process will ever write each session",
+		store->url);
 }
 
 static struct afs_entry *new_opening(const struct afs_head *head)
@@ -75,7 +79,8 @@ static struct afs_entry *new_opening(const struct afs_head *head)
 	bool continues = head->newest && head->newest->kind != AFS_ENTRY_TOMBSTONE;
 
 	opening->kind = AFS_ENTRY_OPENING;
-	opening->self = (struct afs_commit_id){ head->newest ? head->newest->self.number + 1 : 1, afs_id_new() };
+	opening->self =
+		(struct afs_commit_id){ head->newest ? head->newest->self.number + 1 : 1, afs_id_new() };
 	opening->epoch = opening->self.number;
 	opening->incarnation = continues ? head->newest->incarnation : opening->epoch;
 	opening->time_ms = afs_wall_ms();
@@ -95,7 +100,8 @@ static int confirm_newest(const struct attempt *attempt, struct afs_error *err)
 	if (newest > attempt->opening->epoch)
 		return afs_fail(err, EEXIST, "another writer has opened session %s", config->session);
 	if (newest < attempt->opening->epoch)
-		return afs_fail(err, EIO, "%s does not list an object that it has just stored", config->store->url);
+		return afs_fail(err, EIO, "%s does not list an object that it has just stored",
+				config->store->url);
 	return 0;
 }
 
@@ -109,8 +115,10 @@ static int after_opening(void *arg, size_t step, struct afs_error *err)
 	if (step == 1 && config->presence != AFS_PRESENCE_NONE) {
 		bool held = config->presence == AFS_PRESENCE_LEASE;
 
-		attempt->lease = (struct afs_lease){ .epoch = held ? attempt->opening->epoch : 0, .held = held };
-		return afs_lease_write(config->store, config->session, &attempt->lease, &(struct afs_put){ 0 }, err);
+		attempt->lease =
+			(struct afs_lease){ .epoch = held ? attempt->opening->epoch : 0, .held = held };
+		return afs_lease_write(config->store, config->session, &attempt->lease,
+				       &(struct afs_put){ 0 }, err);
 	}
 	if (step == 2 && config->alongside)
 		return config->alongside(config->arg, &attempt->head, attempt->opening->epoch, err);
@@ -122,7 +130,8 @@ static int try_open(struct attempt *attempt, struct afs_error *err)
 {
 	const struct afs_writer_config *config = attempt->config;
 
-	if (await_turn(attempt, err) < 0 || (config->approve && config->approve(config->arg, &attempt->head, err) < 0) ||
+	if (await_turn(attempt, err) < 0 ||
+	    (config->approve && config->approve(config->arg, &attempt->head, err) < 0) ||
 	    probe_store(attempt, err) < 0)
 		return afs_error_result(err);
 	afs_entry_unref(attempt->opening);
@@ -165,12 +174,12 @@ int afs_writer_open(const struct afs_writer_config *config, struct afs_writer **
 	if (rc == 0) {
 		*ret = g_new(struct afs_writer, 1);
 		**ret = (struct afs_writer){ .store = config->store,
-			.session = g_strdup(config->session),
-			.epoch = attempt.opening->epoch,
-			.incarnation = attempt.opening->incarnation,
-			.number = attempt.opening->epoch,
-			.lease = attempt.lease,
-			.commit = inherit_manifest(&attempt) };
+					     .session = g_strdup(config->session),
+					     .epoch = attempt.opening->epoch,
+					     .incarnation = attempt.opening->incarnation,
+					     .number = attempt.opening->epoch,
+					     .lease = attempt.lease,
+					     .commit = inherit_manifest(&attempt) };
 	}
 	afs_head_clear(&attempt.head);
 	afs_entry_unref(attempt.opening);
@@ -216,12 +225,14 @@ void afs_writer_stage(struct afs_writer *writer, struct afs_entry *draft, GByteA
 
 int afs_writer_push(struct afs_writer *writer, struct afs_error *err)
 {
-	int rc = afs_log_create(writer->store, writer->session, writer->pending->self, writer->pending_stored, err);
+	int rc = afs_log_create(writer->store, writer->session, writer->pending->self, writer->pending_stored,
+				err);
 
 	if (rc == 0) {
 		writer->number = writer->pending->self.number;
 		afs_entry_unref(writer->commit);
-		writer->commit = afs_entry_has_manifest(writer->pending) ? afs_entry_ref(writer->pending) : NULL;
+		writer->commit =
+			afs_entry_has_manifest(writer->pending) ? afs_entry_ref(writer->pending) : NULL;
 	}
 	if (rc == 0 || rc == -EEXIST)
 		drop_pending(writer);

@@ -34,9 +34,10 @@ struct afs_writer {
 	struct afs_store *store;
 	char *session;
 	uint64_t epoch, incarnation;
-	uint64_t number;	  /* of its last confirmed entry */
-	struct afs_entry *commit; /* the manifest that the next builds on; NULL while the session has no files */
-	struct afs_lease lease; /* as the opening wrote it */
+	uint64_t number; /* of its last confirmed entry */
+	struct afs_entry
+		*commit; /* the manifest that the next builds on; NULL while the session has no files */
+	struct afs_lease lease;    /* as the opening wrote it */
 	struct afs_entry *pending; /* sent, or about to be, and not confirmed */
 	GBytes *pending_stored;
 };

@@ -9,7 +9,8 @@
 #define INODE_XATTR_BYTES_MAX AFS_MIB
 
 /* As afs_view_get(). */
-static int find(struct afs_txn *txn, uint64_t ino, const char *name, struct afs_inode *ret_inode, struct afs_bytes *ret)
+static int find(struct afs_txn *txn, uint64_t ino, const char *name, struct afs_inode *ret_inode,
+		struct afs_bytes *ret)
 {
 	struct afs_key key;
 
@@ -35,7 +36,8 @@ static int get(struct afs_txn *txn, uint64_t ino, const char *name, GBytes **ret
 	return 0;
 }
 
-int afs_getxattr(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, const char *name, GBytes **ret)
+int afs_getxattr(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, const char *name,
+		 GBytes **ret)
 {
 	return AFS_ATOMICALLY(ws, call, get, ino, name, ret);
 }
@@ -91,7 +93,8 @@ static int set(struct afs_txn *txn, uint64_t ino, const char *name, const struct
 	if (flags & (found ? XATTR_CREATE : XATTR_REPLACE))
 		return found ? -EEXIST : -ENODATA;
 
-	uint64_t removed = found ? strlen(name) + 1 + old.size : 0, added = value ? strlen(name) + 1 + value->size : 0;
+	uint64_t removed = found ? strlen(name) + 1 + old.size : 0,
+		 added = value ? strlen(name) + 1 + value->size : 0;
 	int rc = found ? 0 : check_list_has_room(txn, &inode, name);
 
 	if (rc < 0)
@@ -112,7 +115,8 @@ static int set(struct afs_txn *txn, uint64_t ino, const char *name, const struct
 	return afs_txn_commit(txn);
 }
 
-int afs_setxattr(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, const char *name, struct afs_bytes value, int flags)
+int afs_setxattr(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, const char *name,
+		 struct afs_bytes value, int flags)
 {
 	return value.size > XATTR_SIZE_MAX ? -E2BIG : AFS_ATOMICALLY(ws, call, set, ino, name, &value, flags);
 }
