@@ -44,15 +44,16 @@ static void catch_signals(int stop_fd)
 		sigaction(SIGHUP, &action, NULL);
 }
 
-/* Left alone, malloc gives each busy thread an arena and stops returning large blocks once it has seen a few,
- * so the peak would grow with the number of threads. */
+/* Left alone, malloc gives each busy thread an arena, so the peak would grow with the number of threads.
+ * Packs and downloads reuse the heap, because faulting in fresh pages costs more than filling them. The
+ * workspace trims it when idle. */
 static void tune_process(void)
 {
 	pthread_attr_t attributes;
 
-	mallopt(M_ARENA_MAX, 2);
-	mallopt(M_MMAP_THRESHOLD, 2 * AFS_MIB);
-	mallopt(M_TRIM_THRESHOLD, 8 * AFS_MIB);
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, 16 * AFS_MIB);
+	mallopt(M_TRIM_THRESHOLD, 64 * AFS_MIB);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
 	pthread_setattr_default_np(&attributes);

@@ -32,6 +32,8 @@ struct afs_keeping {
 	GCond wake;
 	struct afs_lease lease;
 	int64_t renewed_ms;
+	uint64_t traffic; /* at the last tick */
+	bool was_idle;
 };
 
 struct afs_workspace {

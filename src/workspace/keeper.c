@@ -1,5 +1,7 @@
 #include "workspace/keeper.h"
 
+#include <malloc.h>
+
 #include "workspace/saver.h"
 
 #define TICK_MS 5000
@@ -39,13 +41,29 @@ static bool still_writes(struct afs_workspace *ws)
 	return !ws->saving.displaced && !ws->saving.closed;
 }
 
+/* Once, after a tick in which nothing was saved or fetched. */
+static void release_idle_memory(struct afs_workspace *ws)
+{
+	struct afs_store_stats stats = afs_store_read_stats(ws->config.store);
+	uint64_t traffic = stats.bytes_read + stats.bytes_written + ws->reader->cache_hits;
+	bool idle = traffic == ws->keeping.traffic;
+
+	afs_fetcher_forget(ws->reader->fetcher, NULL);
+	if (idle && !ws->keeping.was_idle) {
+		afs_lru_clear(ws->reader->frames);
+		malloc_trim(0);
+	}
+	ws->keeping.traffic = traffic;
+	ws->keeping.was_idle = idle;
+}
+
 void afs_workspace_tend(struct afs_workspace *ws)
 {
 	int64_t now_ms = afs_system.monotonic_ms();
 	struct afs_error err;
 	int rc = 0;
 
-	afs_fetcher_forget(ws->reader->fetcher, NULL);
+	release_idle_memory(ws);
 	if (now_ms - ws->keeping.renewed_ms < (ws->writer ? AFS_LEASE_RENEW_MS : READER_TOUCH_MS))
 		return;
 	if (!ws->writer)

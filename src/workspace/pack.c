@@ -69,10 +69,11 @@ int afs_pack_add_data(struct afs_pack *pack, struct afs_bytes frame, struct afs_
 		      struct afs_error *err)
 {
 	g_assert(frame.size > 0 && frame.size <= AFS_FRAME_MAX);
-	if (pack->bytes->len >= AFS_PACK_BYTES && afs_pack_flush(pack, err) < 0)
+	if (pack->bytes->len + frame.size > AFS_PACK_BYTES && afs_pack_flush(pack, err) < 0)
 		return afs_error_result(err);
 	if (!pack->bytes->len) {
 		pack->object.id = afs_id_new();
+		g_byte_array_set_size(g_byte_array_set_size(pack->bytes, (guint)pack->expected_bytes), 0);
 		afs_put_raw(pack->bytes, pack_header, sizeof(pack_header));
 	}
 

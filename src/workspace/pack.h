@@ -22,8 +22,9 @@ struct afs_pack {
 	const struct afs_uplink *uplink;
 	struct afs_ref object; /* names the object being filled */
 	GByteArray *bytes;
-	GArray *pages;       /* references to the tree pages in it */
-	bool incompressible; /* the last frame was */
+	size_t expected_bytes; /* room to make at once, which spares copies */
+	GArray *pages;         /* references to the tree pages in it */
+	bool incompressible;   /* the last frame was */
 };
 
 /* Borrows uplink. */

@@ -95,8 +95,7 @@ static void fetch_neighbours(struct afs_workspace *ws, const struct afs_ref *fra
 
 	g_mutex_unlock(&ws->lock);
 	if (wanted)
-		afs_fetcher_start(ws->reader->fetcher,
-				  (struct afs_span){ key, 0, AFS_PACK_BYTES + AFS_FRAME_MAX },
+		afs_fetcher_start(ws->reader->fetcher, (struct afs_span){ key, 0, AFS_PACK_BYTES },
 				  AFS_FETCH_TO_CACHE | AFS_FETCH_OPTIONAL);
 }
 
