@@ -92,10 +92,12 @@ static void on_statfs(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino)
 /* Leaves out system.*: an ACL that is stored and not enforced would be a false promise. */
 static int check_namespace(const char *name)
 {
-	return g_str_has_prefix(name, "security.") || g_str_has_prefix(name, "user.") ||
-			       g_str_has_prefix(name, "trusted.")
-		       ? 0
-		       : -EOPNOTSUPP;
+	static const char *const prefixes[] = { "security.", "user.", "trusted." };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+		if (g_str_has_prefix(name, prefixes[i]))
+			return g_str_equal(name, prefixes[i]) ? -EINVAL : 0;
+	return -EOPNOTSUPP;
 }
 
 /* A caller with no room is asking how much it needs. */
