@@ -127,8 +127,9 @@ def actor(request):
 def twins(host, ext4, actor):
     """A mount and a folder on ext4, both empty and the actor's."""
     mount = host.mount("work", "idmap=none") if actor == ROOT else host.mount()
-    mount.path.chmod(0o755)
     judge = make_directory(ext4, "twin", actor)
+    for top in (mount.path, judge):
+        top.chmod(0o700)  # all that the top of a mapped mount can show
     yield mount, judge
     shutil.rmtree(judge)
 

@@ -17,7 +17,7 @@ def judged(scenario):
             print(f"running in {directory}")
             with contextlib.chdir(directory), become(actor):
                 results.append(scenario())
-        assert results[1] == results[0]
+        assert results[1] == results[0], f"the mount gave {results[1]!r}, and ext4 {results[0]!r}"
         assert_like_judge(mount, judge)
         mount.assert_survives_remount()
 

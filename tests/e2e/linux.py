@@ -125,7 +125,7 @@ def mounts():
 
 @contextlib.contextmanager
 def own_fuse_device(directory):
-    """Enters a private mount namespace whose /dev/fuse anyone may open. The host's node is not touched."""
+    """Enters a private mount namespace in which USER and STRANGER can mount. The host is not touched."""
     with contextlib.chdir("/"), opened("/proc/thread-self/ns/mnt", os.O_RDONLY) as outside:
         _check(_libc.unshare(_CLONE_NEWNS))
         try:
@@ -139,6 +139,11 @@ def own_fuse_device(directory):
             os.mknod(node, stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
             node.chmod(0o666)
             subprocess.run(["mount", "--bind", node, "/dev/fuse"], check=True)
+            # fusermount3 refuses a user who has no name.
+            passwd = directory / "passwd"
+            names = "".join(f"user{user}:x:{user}:{user}::/:/bin/sh\n" for user in (USER, STRANGER))
+            passwd.write_text(names + Path("/etc/passwd").read_text())
+            subprocess.run(["mount", "--bind", passwd, "/etc/passwd"], check=True)
             yield
         finally:
             _check(_libc.setns(outside, _CLONE_NEWNS))

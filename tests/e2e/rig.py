@@ -151,7 +151,10 @@ class Mount:
     def sh(self, script, **options):
         """Runs a shell script in the mount and gives its output."""
         __tracebackhide__ = True
-        return self.host.run("bash", "-euo", "pipefail", "-c", script, cwd=self.path, **options).stdout
+        # Not cwd=, which changes directory while still root, and a user's mount keeps root out.
+        return self.host.run(
+            "env", "-C", self.path, "bash", "-euo", "pipefail", "-c", script, **options
+        ).stdout
 
     def sync(self):
         self.host.run("agentfs", "sync", self.path)

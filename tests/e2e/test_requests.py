@@ -1,0 +1,134 @@
+"""The request bill, counted by the proxy in front of MinIO."""
+
+import os
+
+import pytest
+
+import trees
+from harness import Hang, Traffic, wait_until
+from linux import KIB, MIB, opened
+
+FILES = 2000
+
+
+@pytest.fixture
+def mount(proxied_host):
+    return proxied_host.mount()
+
+
+@pytest.fixture
+def take(proxy):
+    """The requests since the last call, but for the lease's renewals, which go by the clock."""
+    return lambda: Traffic(request for request in proxy.take_traffic() if "/live/" not in request.key)
+
+
+def write_tree(top, rng):
+    for number in range(FILES):
+        path = top / f"package-{number // 100}/lib-{number // 10}/file-{number}.js"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(rng.randbytes(rng.randrange(3 * KIB)).hex())
+
+
+def use_everything(top):
+    """Looks up, lists and reads every file, and looks for one that is missing beside it."""
+    tree = trees.snapshot(top)
+    assert not any(os.path.exists(top / f"{path}.missing") for path in tree)
+    assert len(tree) > FILES
+
+
+def test_many_small_files_take_few_requests(mount, take, rng):
+    take()
+    write_tree(mount.path, rng)
+    mount.sync()
+    assert 0 < len(take()) <= 40
+
+    mount.remount_cold()
+    take()
+    use_everything(mount.path)
+    assert 0 < len(take()) <= 60
+
+
+def test_using_what_was_just_written_makes_no_request(mount, take, rng):
+    write_tree(mount.path, rng)
+    mount.sync()
+    for path in mount.path.rglob("*.js"):
+        with opened(path, os.O_RDONLY) as fd:
+            os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+    take()
+    use_everything(mount.path)
+    assert take() == []
+
+
+def test_a_new_mount_with_a_warm_cache_makes_no_request(mount, take, rng):
+    write_tree(mount.path, rng)
+    mount.remount_cold()
+    use_everything(mount.path)
+    mount.umount()
+    mount.start()
+    take()
+    use_everything(mount.path)
+    assert take() == []
+
+
+def test_a_small_fsync_is_one_put(mount, take):
+    with opened(mount.path / "journal") as fd:
+        os.fsync(fd)
+        take()
+        for _ in range(20):
+            os.write(fd, os.urandom(4 * KIB))
+            os.fsync(fd)
+            assert take().by_method == {"PUT": 1}
+
+
+def test_saving_when_nothing_changed_makes_no_request(mount, take):
+    with opened(mount.path / "file") as fd:
+        os.fsync(fd)
+        take()
+        os.fsync(fd)
+    mount.sync()
+    assert take() == []
+
+
+def test_a_file_that_dies_before_its_commit_is_never_uploaded(mount, proxy, take):
+    # A commit that is held up keeps the next one from starting while the file is alive.
+    with proxy.inject(Hang(), method="PUT", key="/log/") as hung:
+        (mount.path / "kept").write_text("kept")
+        sync = mount.host.start("agentfs", "sync", mount.path)
+        wait_until(lambda: hung.hits, "the commit to start")
+        (mount.path / "temporary").write_bytes(os.urandom(MIB))
+        (mount.path / "temporary").unlink()
+    assert sync.wait() == 0
+    mount.umount()
+    assert take().bytes_up < 64 * KIB
+
+
+def test_bytes_uploaded_grow_with_bytes_written(mount, take, rng):
+    size = 32 * MIB
+    (mount.path / "large").write_bytes(rng.randbytes(size))
+    mount.remount_cold()
+    assert size < take().bytes_up < 1.05 * size
+
+    with opened(mount.path / "large") as fd:
+        for offset in [rng.randrange(size) for _ in range(9)] + [size]:
+            os.pwrite(fd, rng.randbytes(4 * KIB), offset)
+    mount.sh("chmod 600 large && mkdir dir && mv large dir && ln dir/large link")
+    mount.umount()
+    assert 40 * KIB < take().bytes_up < 128 * KIB
+
+
+def test_text_is_compressed_and_holes_are_not_stored(mount, take):
+    take()
+    mount.sh("seq 1000000 >text && truncate -s 10G sparse")
+    mount.sync()
+    assert take().bytes_up < (mount.path / "text").stat().st_size / 3
+
+
+def test_a_small_cold_read_does_not_fetch_the_whole_file(mount, take, rng):
+    data = rng.randbytes(64 * MIB)
+    (mount.path / "large").write_bytes(data)
+    mount.remount_cold()
+    take()
+    with opened(mount.path / "large", os.O_RDONLY) as fd:
+        assert os.pread(fd, 100, 20 * MIB) == data[20 * MIB :][:100]
+    mount.umount()
+    assert take().bytes_down < len(data) / 4
