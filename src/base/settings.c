@@ -28,11 +28,23 @@ const struct afs_setting afs_setting_table[] = {
 	{ ROW("profile", STORE, TEXT, profile, "NAME", "a profile in the AWS files"),
 	  .aws_variables = { "AWS_PROFILE", "AWS_ACCESS_KEY_ID" } },
 	{ ROW("addressing", STORE, CHOICE, addressing, "path|virtual", "where URLs name the bucket") },
+	{ ROW("single_writer", STORE, FLAG, single_writer, NULL,
+	      "accept a store that ignores If-None-Match") },
 	{ ROW("uid", MOUNT, ID, uid, "NUMBER", "every file's owner (default: you; 1000 for root)") },
 	{ ROW("gid", MOUNT, ID, gid, "NUMBER", "every file's group (default: yours; 1000 for root)") },
 	{ ROW("idmap", MOUNT, CHOICE, idmap, "user|none", "one owner for all (default), or real owners") },
 	{ ROW("must_exist", MOUNT, FLAG, must_exist, NULL, "fail rather than create the session") },
 	{ ROW("ro", MOUNT, FLAG, read_only, NULL, "mount read-only") },
+	{ ROW("wait", MOUNT, DURATION, wait_ms, "DURATION", "wait this long for another writer to leave") },
+	{ ROW("takeover", MOUNT, FLAG, takeover, NULL, "displace a writer on another host") },
+	{ ROW("fsync", MOUNT, CHOICE, fsync, "store|local", "how far fsync goes (default: store)") },
+	{ ROW("quota", MOUNT, SIZE, quota, "SIZE", "the most that the files may hold") },
+	{ ROW("quota_inodes", MOUNT, COUNT, quota_inodes, "NUMBER", "the most files and directories") },
+	{ ROW("staging_size", MOUNT, SIZE, staging_size, "SIZE",
+	      "writes wait past this much unsaved (default 8Gi)") },
+	{ ROW("memory", MOUNT, SIZE, memory, "SIZE", "the daemon's memory budget (default 192Mi)") },
+	{ ROW("deadline", MOUNT, DURATION, deadline_ms, "DURATION",
+	      "fsync and cold reads fail after this (default 60s)") },
 	{ ROW("noexec", MOUNT, FLAG, noexec, NULL, "forbid running programs from the mount") },
 	{ ROW("allow_other", MOUNT, FLAG, allow_other, NULL, "let root into an ordinary user's mount") },
 	{ ROW("foreground", MOUNT, FLAG, foreground, NULL, "do not detach; log to standard error") },
@@ -59,7 +71,7 @@ bool afs_settings_has(const struct afs_settings *settings, const struct afs_sett
 void afs_settings_clear(struct afs_settings *settings)
 {
 	for (const struct afs_setting *s = afs_setting_table; s->name; s++)
-		if (s->type != AFS_SETTING_FLAG && s->type != AFS_SETTING_SIZE && s->type != AFS_SETTING_ID)
+		if (s->type != AFS_SETTING_FLAG && s->type < AFS_SETTING_SIZE)
 			g_free(*(char **)member_of(settings, s));
 	*settings = (struct afs_settings)AFS_SETTINGS_INIT;
 }
@@ -125,6 +137,14 @@ static int parse_value(const struct afs_setting *setting, const char *value, voi
 	case AFS_SETTING_SIZE:
 		if (afs_size_parse(value, member) < 0)
 			return afs_fail(err, EINVAL, "'%s' is not a size, such as 512M or 4Gi", value);
+		return 0;
+	case AFS_SETTING_COUNT:
+		if (!g_ascii_string_to_unsigned(value, 10, 0, INT64_MAX, member, NULL))
+			return afs_fail(err, EINVAL, "'%s' is not a whole number", value);
+		return 0;
+	case AFS_SETTING_DURATION:
+		if (afs_duration_parse(value, member) < 0)
+			return afs_fail(err, EINVAL, "'%s' is not a duration, such as 90s or 7d", value);
 		return 0;
 	case AFS_SETTING_ID:
 		if (!g_ascii_string_to_unsigned(value, 10, 0, AFS_NO_ID - 1, &id, NULL))

@@ -17,6 +17,10 @@ struct afs_settings {
 	uint64_t cache_size;
 	uint32_t uid, gid; /* or AFS_NO_ID */
 	char *idmap;
+	char *fsync;
+	uint64_t quota, quota_inodes, staging_size, memory; /* 0 for none, or the default */
+	int64_t wait_ms, deadline_ms;
+	bool takeover, single_writer;
 	bool must_exist, read_only, foreground, allow_other, noexec;
 	uint64_t given; /* a bit for each row of afs_setting_table */
 };
@@ -41,7 +45,10 @@ enum afs_setting_type {
 	AFS_SETTING_CHOICE, /* one of the words in the placeholder, which are separated by '|' */
 	AFS_SETTING_DIRECTORY,
 	AFS_SETTING_STORE, /* a URL or a directory */
+	/* The rest are numbers. */
 	AFS_SETTING_SIZE,
+	AFS_SETTING_COUNT,
+	AFS_SETTING_DURATION,
 	AFS_SETTING_ID,
 };
 

@@ -45,3 +45,45 @@ int afs_size_parse(const char *text, uint64_t *ret_bytes)
 	*ret_bytes = (whole << shift) + fraction;
 	return 0;
 }
+
+#define DAY_MS 86400000.0
+#define DURATION_MAX_MS (36525 * DAY_MS)
+
+/* Adds one number and its unit, and returns what follows; NULL if there is none. */
+static const char *add_term(const char *text, double *sum_ms)
+{
+	static const struct {
+		const char *name;
+		double ms;
+	} units[] = { { "ms", 1 },      { "s", 1000 },   { "m", 60000 },
+		      { "h", 3600000 }, { "d", DAY_MS }, { "w", 7 * DAY_MS } };
+	const char *point = text + strspn(text, digits);
+	const char *end = *point == '.' ? point + 1 + strspn(point + 1, digits) : point;
+	const char *unit = end + strspn(end, " ");
+	g_autofree char *number = g_strndup(text, (size_t)(end - text));
+
+	for (size_t i = 0; point > text && i < G_N_ELEMENTS(units); i++) {
+		size_t length = strlen(units[i].name);
+
+		if (g_ascii_strncasecmp(unit, units[i].name, length) == 0) {
+			*sum_ms += g_ascii_strtod(number, NULL) * units[i].ms;
+			return unit + length + strspn(unit + length, " ");
+		}
+	}
+	return NULL;
+}
+
+int afs_duration_parse(const char *text, int64_t *ret_ms)
+{
+	double sum_ms = 0;
+	const char *rest = g_str_equal(text, "0") ? "" : add_term(text, &sum_ms);
+
+	while (rest && *rest)
+		rest = add_term(rest, &sum_ms);
+	if (!rest)
+		return -EINVAL;
+	if (sum_ms > DURATION_MAX_MS)
+		return -ERANGE;
+	*ret_ms = (int64_t)(sum_ms + 0.5);
+	return 0;
+}

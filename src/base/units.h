@@ -6,3 +6,7 @@
 /* "4096", "512M", "4Gi", "1.5 GiB". K, M, G, T, P and E are powers of 1024, in either case and with or
  * without "i" and "B". -EINVAL: not a size. -ERANGE: over 64 bits. */
 int afs_size_parse(const char *text, uint64_t *ret_bytes);
+
+/* "90s", "7d", "1h30m", "1.5 H", "250ms". Units are ms, s, m, h, d and w; only 0 needs none.
+ * -EINVAL: not a duration. -ERANGE: over a hundred years. */
+int afs_duration_parse(const char *text, int64_t *ret_ms);

@@ -12,7 +12,6 @@
 #include "fs/mount_point.h"
 
 enum {
-	MOUNTED_PATIENCE_MS = 30000,
 	CLOSE_RETRY_MS = 1000,
 	THREAD_STACK_BYTES = 512 * AFS_KIB,
 };
@@ -110,11 +109,22 @@ static int open_session(struct afs_daemon *daemon, struct afs_error *err)
 		.must_exist = settings->must_exist,
 		.root_uid = daemon->fs.idmap.uid,
 		.root_gid = daemon->fs.idmap.gid,
+		.contention = { settings->wait_ms, settings->takeover, settings->single_writer },
+		.fsync_local = g_strcmp0(settings->fsync, "local") == 0,
+		.quota_bytes = settings->quota,
+		.quota_inodes = settings->quota_inodes,
+		.deadline_ms = settings->deadline_ms,
+		.staging_bytes = settings->staging_size,
+		.memory_bytes = settings->memory,
 	};
 
 	if (afs_workspace_open(&workspace, &daemon->fs.ws, err) < 0)
 		return afs_error_result(err);
-	daemon->created = afs_workspace_status(daemon->fs.ws).created;
+
+	struct afs_workspace_status status = afs_workspace_status(daemon->fs.ws);
+
+	daemon->created = status.created;
+	daemon->rescued = *status.rescued ? g_strdup(status.rescued) : NULL;
 	return 0;
 }
 
@@ -178,7 +188,8 @@ int afs_daemon_start(const struct afs_daemon_config *config, struct afs_daemon *
 	    mount_session(daemon, point, err) < 0)
 		return afs_error_result(err);
 
-	config->store->patience_ms = MOUNTED_PATIENCE_MS;
+	/* Within the deadline, so that a call which fails there can name the cause. */
+	config->store->patience_ms = (config->settings->deadline_ms ?: AFS_DEADLINE_DEFAULT_MS) / 2;
 	afs_control_serve(daemon->control, afs_daemon_commands, daemon);
 	*ret = g_steal_pointer(&daemon);
 	return 0;
@@ -186,10 +197,11 @@ int afs_daemon_start(const struct afs_daemon_config *config, struct afs_daemon *
 
 json_t *afs_daemon_describe(const struct afs_daemon *daemon)
 {
-	return json_pack("{s:s, s:o, s:o, s:b, s:b, s:i, s:o}", "session", daemon->config.session,
+	return json_pack("{s:s, s:o, s:o, s:b, s:b, s:i, s:o, s:o}", "session", daemon->config.session,
 			 "mount_point", afs_json_text(daemon->mount_point), "store",
 			 afs_json_text(daemon->config.store->url), "created", daemon->created, "read_only",
-			 daemon->read_only, "pid", (int)getpid(), "log", afs_json_text(daemon->log_path));
+			 daemon->read_only, "pid", (int)getpid(), "log", afs_json_text(daemon->log_path),
+			 "rescued", afs_json_text(daemon->rescued));
 }
 
 void afs_daemon_detach(struct afs_daemon *daemon)
@@ -288,6 +300,7 @@ void afs_daemon_free(struct afs_daemon *daemon)
 	g_mutex_clear(&daemon->lock);
 	g_mutex_clear(&daemon->mount_lock);
 	g_rw_lock_clear(&daemon->in_use);
+	g_free(daemon->rescued);
 	g_free(daemon->log_path);
 	g_free(daemon->mount_point);
 	g_free(daemon);

@@ -146,6 +146,8 @@ static void add_workspace_status(json_t *reply, struct afs_workspace *ws)
 			    status.unsaved_age_ms < 0 ? json_null() : json_integer(status.unsaved_age_ms));
 	set_count(reply, "cache_hits", status.cache_hits);
 	set_count(reply, "cache_misses", status.cache_misses);
+	json_object_set_new(reply, "displaced", json_boolean(status.displaced));
+	json_object_set_new(reply, "rescued", afs_json_text(*status.rescued ? status.rescued : NULL));
 	json_object_set_new(reply, "last_error",
 			    afs_json_text(status.last_error.code ? status.last_error.msg : NULL));
 }

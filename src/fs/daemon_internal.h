@@ -12,6 +12,7 @@ struct afs_daemon {
 	bool read_only, created;
 	char *mount_point;
 	char *log_path; /* NULL in the foreground */
+	char *rescued;  /* what became of an earlier mount's work, if it could not go into the session */
 	int log_fd;
 	int stop_fd; /* an eventfd that sends the daemon into closing */
 	struct afs_cache *cache;

@@ -41,7 +41,36 @@ static void test_size_parse(void **state)
 	assert_int_equal(bytes, c->bytes);
 }
 
+static const struct duration_case {
+	const char *name; /* the text */
+	int rc;
+	int64_t ms;
+} duration_cases[] = {
+	{ "0", 0, 0 },
+	{ "250ms", 0, 250 },
+	{ "90s", 0, 90000 },
+	{ "1h30m", 0, 5400000 },
+	{ "1.5 H", 0, 5400000 },
+	{ "1w 1d", 0, 691200000 },
+	{ "99999999999999999999999d", -ERANGE, 0 },
+	{ "", -EINVAL, 0 },
+	{ "7", -EINVAL, 0 },
+	{ "1h30", -EINVAL, 0 },
+	{ "-1s", -EINVAL, 0 },
+	{ "1e3s", -EINVAL, 0 },
+	{ "2months", -EINVAL, 0 },
+};
+
+static void test_duration_parse(void **state)
+{
+	const struct duration_case *c = *state;
+	int64_t ms = 0;
+
+	assert_int_equal(afs_duration_parse(c->name, &ms), c->rc);
+	assert_int_equal(ms, c->ms);
+}
+
 int main(void)
 {
-	return RUN_ROWS(size_cases, test_size_parse);
+	return RUN_ROWS(size_cases, test_size_parse) + RUN_ROWS(duration_cases, test_duration_parse);
 }
