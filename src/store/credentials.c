@@ -144,3 +144,10 @@ bool afs_credentials_reload(struct afs_credentials *credentials, const struct af
 	return !g_str_equal(keys->id, refused->id) || !g_str_equal(keys->secret, refused->secret) ||
 	       g_strcmp0(keys->token, refused->token) != 0;
 }
+
+int64_t afs_credentials_expiry_ms(struct afs_credentials *credentials)
+{
+	AFS_LOCKED(&credentials->lock);
+
+	return credentials->keys ? credentials->keys->expires_ms : 0;
+}

@@ -44,3 +44,5 @@ AFS_DEFINE_AUTO(afs_credentials, afs_credentials_free)
 int afs_credentials_get(struct afs_credentials *credentials, struct afs_keys **ret, struct afs_error *err);
 /* Asks the sources again. True if there are now other keys than refused, so that a second try may succeed. */
 bool afs_credentials_reload(struct afs_credentials *credentials, const struct afs_keys *refused);
+/* Of the keys in hand, or 0. Asks no source. */
+int64_t afs_credentials_expiry_ms(struct afs_credentials *credentials);

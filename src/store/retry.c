@@ -178,6 +178,11 @@ static int64_t retry_now_ms(struct afs_store *store)
 	return afs_store_now_ms(inner_of(store));
 }
 
+static int64_t retry_credentials_expiry_ms(struct afs_store *store)
+{
+	return afs_store_credentials_expiry_ms(inner_of(store));
+}
+
 static void retry_free(struct afs_store *store)
 {
 	afs_store_free(inner_of(store));
@@ -192,6 +197,7 @@ static const struct afs_store_ops retry_ops = {
 	.list = retry_list,
 	.now_ms = retry_now_ms,
 	.free = retry_free,
+	.credentials_expiry_ms = retry_credentials_expiry_ms,
 };
 
 struct afs_store *afs_retry_store_wrap(struct afs_attempt_store *inner)

@@ -250,6 +250,11 @@ static int64_t s3_now_ms(struct afs_store *store)
 	return afs_wall_ms() + ((struct afs_s3_store *)store)->clock_offset_ms;
 }
 
+static int64_t s3_credentials_expiry_ms(struct afs_store *store)
+{
+	return afs_credentials_expiry_ms(((struct afs_s3_store *)store)->credentials);
+}
+
 static void s3_free(struct afs_store *store)
 {
 	struct afs_s3_store *s3 = (struct afs_s3_store *)store;
@@ -268,6 +273,7 @@ static const struct afs_store_ops s3_ops = {
 	.list = afs_s3_list,
 	.now_ms = s3_now_ms,
 	.free = s3_free,
+	.credentials_expiry_ms = s3_credentials_expiry_ms,
 };
 
 int afs_s3_store_open(const struct afs_store_config *config, struct afs_store **ret, struct afs_error *err)

@@ -80,6 +80,9 @@ struct afs_store_ops {
 	/* The store's clock as last seen, in ms since 1970. Makes no request. */
 	int64_t (*now_ms)(struct afs_store *store);
 	void (*free)(struct afs_store *store);
+
+	/* The rest may be NULL. The functions of the same names describe them. */
+	int64_t (*credentials_expiry_ms)(struct afs_store *store);
 };
 
 /* The first member of each implementation. */
@@ -109,6 +112,8 @@ AFS_DEFINE_AUTO(afs_store, afs_store_free)
 /* Makes running and later calls fail soon, so that a daemon can stop during an outage. */
 void afs_store_abort(struct afs_store *store);
 struct afs_store_stats afs_store_read_stats(struct afs_store *store);
+/* When the keys in use expire, in ms since 1970; 0 if they do not, or none are in use. Makes no request. */
+int64_t afs_store_credentials_expiry_ms(struct afs_store *store);
 
 static inline int afs_store_get(struct afs_store *store, const char *key, const struct afs_get *get,
 				GBytes **ret, struct afs_object_info *ret_info, struct afs_error *err)
