@@ -19,11 +19,13 @@ from .peers import PEERS, Peer
 from .results import Results
 from .runner import Bench, Turn
 from .server_rate import measure_server
-from .subjects import SUBJECTS
+from .subjects import SUBJECTS, Agentfs, Ext4, Floor
 from .targets import deciding_time_s
 from .workloads import Row
 
 SUBJECT_LIMIT_S = 120
+PEER_LIMIT_S = 10
+LONG_ROW_LIMIT_S = 30
 # A peer is stopped only this far past the time that decides its target.
 MARGIN = 1.1
 BUILT = {"floor": "bench/floor", "agentfs": "mount.agentfs"}
@@ -41,7 +43,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--systems", type=names, metavar="A,B", help="default: ext4, floor, agentfs and the peers on PATH")
     add("--rows", type=names, metavar="A,B", help="these, and the rows that they need (default: all)")
     add("--delay", type=float, default=20, metavar="MS", help="added to each request (default: 20)")
-    add("--repeats", type=int, default=3, metavar="N", help="turns of ext4, floor and agentfs (default: 3)")
+    add("--repeats", type=int, default=3, metavar="N", help="turns of the floor and agentfs (default: 3)")
     add("--limit", type=float, metavar="S", help="stop a peer after this long on a row (default: adaptive)")
     add("--small", action="store_true", help="tiny inputs, to try a driver: the figures mean nothing")
     add("--json", type=Path, metavar="FILE", help="also write every sample to FILE")
@@ -75,7 +77,8 @@ def choose_systems(options: argparse.Namespace) -> list[str]:
 
 
 def peer_limit_s(options: argparse.Namespace, peer: type[Peer], results: Results, row: Row) -> float:
-    return options.limit or max(peer.limit_s, MARGIN * deciding_time_s(row.name, results))
+    least_s = LONG_ROW_LIMIT_S if row.name in peer.long_rows else PEER_LIMIT_S
+    return options.limit or max(least_s, MARGIN * deciding_time_s(row.name, results))
 
 
 def measure(options: argparse.Namespace, fixtures: Fixtures, rows: list[Row], systems: list[str]) -> Results:
@@ -87,8 +90,8 @@ def measure(options: argparse.Namespace, fixtures: Fixtures, rows: list[Row], sy
         Proxy(minio, options.delay / 1000) as proxy,
     ):
         bench = Bench(Path(directory), options.build.resolve(), fixtures, minio, proxy, results)
-        # Turn by turn, so that a slow spell of the machine falls on all three alike.
-        for kind in SUBJECTS * options.repeats:
+        # Turn by turn, so that a slow spell of the machine falls on both alike. No target rests on ext4.
+        for kind in [*[Floor, Agentfs] * options.repeats, Ext4]:
             if kind.name in systems:
                 Turn(bench, kind, lambda _: SUBJECT_LIMIT_S).take(rows)
         if any(row.name == "write-large" for row in rows):

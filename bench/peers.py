@@ -17,13 +17,13 @@ HOUR_S = 3600
 class Peer(System):
     # Some are still busy with one row well into the next, and GeeseFS cannot sync after an rm -rf.
     starts_afresh = True
-    # The least time it gets on a row: longer for those that could finish the rows of small files.
-    limit_s: ClassVar[float] = 10
+    # Slow rows that it can finish, and so is given longer for.
+    long_rows: ClassVar[tuple[str, ...]] = ()
 
 
 class ZeroFS(Peer):
     name = "zerofs"
-    limit_s = 25
+    long_rows = ("untar", "read", "cold-read", "clone", "npm")
 
     def create(self) -> None:
         self._config = self.site.directory / "zerofs.toml"
@@ -65,7 +65,7 @@ class ZeroFS(Peer):
 
 class GeeseFS(Peer):
     name = "geesefs"
-    limit_s = 25
+    long_rows = ("untar", "clone")
 
     def mount_command(self) -> Command:
         return [
