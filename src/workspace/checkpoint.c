@@ -147,6 +147,8 @@ static int merge(struct builder *builder, struct afs_page *parent, uint32_t inde
 	AFS_AUTO(afs_page) *page = NULL;
 	int rc = afs_view_page(builder->view, parent, index, &page);
 
+	if (rc == 0 && bound)
+		rc = afs_view_check_bound(builder->view, page, *bound);
 	if (rc < 0)
 		return rc;
 	if (page->level == 0)

@@ -46,6 +46,20 @@ static bool has_prefix(const struct afs_cursor *cursor, struct afs_bytes key)
 	       memcmp(key.data, cursor->from.data, cursor->prefix_size) == 0;
 }
 
+/* Checks the page at the end of the path against the nearest key that follows it. */
+static int check_bound(const struct afs_cursor *cursor)
+{
+	for (unsigned depth = cursor->depth - 1; depth-- > 0;) {
+		const struct afs_page *ancestor = cursor->path[depth].page;
+		uint32_t next = cursor->path[depth].index + 1;
+
+		if (next < ancestor->count)
+			return afs_view_check_bound(cursor->view, cursor->path[cursor->depth - 1].page,
+						    afs_page_record(ancestor, next).key);
+	}
+	return 0;
+}
+
 static int push_page(struct afs_cursor *cursor, struct afs_page *parent, uint32_t index)
 {
 	struct afs_bytes from = afs_bytes_at(cursor->from.data, cursor->from.size);
@@ -57,7 +71,7 @@ static int push_page(struct afs_cursor *cursor, struct afs_page *parent, uint32_
 	cursor->path[cursor->depth].page = page;
 	cursor->path[cursor->depth++].index =
 		page->level ? afs_page_route(page, from) : afs_page_seek(page, from);
-	return 0;
+	return check_bound(cursor);
 }
 
 /* Moves on until the path ends at a record of a leaf, or is empty. Loads no page that lies past the prefix.

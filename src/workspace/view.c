@@ -59,6 +59,18 @@ static bool fits_under(const struct afs_page *page, const struct afs_page *paren
 							     afs_page_record(parent, index + 1).key) < 0;
 }
 
+static int fail_out_of_place(struct afs_view *view)
+{
+	return afs_fail(&view->call->err, EIO, "the session's tree has a page out of place");
+}
+
+int afs_view_check_bound(struct afs_view *view, const struct afs_page *page, struct afs_bytes bound)
+{
+	struct afs_bytes last = afs_page_record(page, page->count - 1).key;
+
+	return afs_key_compare(last, bound) < 0 ? 0 : fail_out_of_place(view);
+}
+
 int afs_view_page(struct afs_view *view, struct afs_page *parent, uint32_t index, struct afs_page **ret)
 {
 	AFS_AUTO(afs_page) *page = NULL;
@@ -72,7 +84,7 @@ int afs_view_page(struct afs_view *view, struct afs_page *parent, uint32_t index
 	if (rc < 0)
 		return rc;
 	if (!page->count || (parent && !fits_under(page, parent, index)))
-		return afs_fail(&view->call->err, EIO, "the session's tree has a page out of place");
+		return fail_out_of_place(view);
 	*ret = g_steal_pointer(&page);
 	return 0;
 }

@@ -43,6 +43,9 @@ int afs_view_get(struct afs_view *view, struct afs_bytes key, struct afs_bytes *
 int afs_view_fetch_missed(struct afs_view *view);
 /* The root, or a child of parent, checked against what parent says of it. */
 int afs_view_page(struct afs_view *view, struct afs_page *parent, uint32_t index, struct afs_page **ret);
+/* A page must end before the next key of any ancestor, and not only of its parent. Walks check that here. */
+int afs_view_check_bound(struct afs_view *view, const struct afs_page *page, struct afs_bytes bound);
+
 /* For a record that passed its checksum but makes no sense. Yields -EIO. */
 void afs_view_report_malformed(struct afs_view *view, uint64_t ino);
 #define afs_view_malformed(view, ino) (afs_view_report_malformed((view), (ino)), -EIO)
