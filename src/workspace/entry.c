@@ -3,6 +3,7 @@
 #include "workspace/files.h"
 
 #define MANIFEST_MAX (16 * AFS_MIB)
+#define DELTA_MAX (4 * AFS_MIB) /* so that a manifest that was read can always be written again */
 #define LIST_MAX 20000
 
 struct header {
@@ -235,7 +236,7 @@ static void take_delta(struct afs_decoder *in, struct afs_state *state)
 
 	afs_page_unref(state->delta);
 	state->delta = afs_page_parse(content);
-	in->bad |= !state->delta || state->delta->level > 0;
+	in->bad |= !state->delta || state->delta->level > 0 || bytes.size > DELTA_MAX;
 }
 
 /* False for a field that this release does not know. */

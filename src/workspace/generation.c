@@ -151,7 +151,10 @@ int afs_generation_append(struct afs_generation *generation, struct afs_bytes ch
 {
 	int rc = generation->fd < 0 ? create_file(generation) : 0;
 
-	g_assert(change.size <= CHANGE_MAX && payload.size <= AFS_WRITE_MAX);
+	g_assert(payload.size <= AFS_WRITE_MAX);
+	/* Only a forged inode has so much to delete. */
+	if (change.size > CHANGE_MAX)
+		return -E2BIG;
 	if (rc < 0)
 		return rc;
 

@@ -14,7 +14,7 @@ void afs_record_put(GByteArray *out, const struct afs_record *record)
 struct afs_record afs_record_take(struct afs_decoder *in)
 {
 	uint64_t key_size = afs_take_varint(in);
-	uint64_t value_tag = afs_take_at_most(in, AFS_FRAME_MAX);
+	uint64_t value_tag = afs_take_at_most(in, AFS_RECORD_VALUE_MAX + 1);
 	struct afs_record record = { .deleted = value_tag == 0 };
 
 	in->bad |= !afs_key_size_is_valid(key_size);

@@ -5,6 +5,7 @@
 #include "workspace/schema.h"
 
 #define AFS_TREE_LEVELS_MAX 12
+#define AFS_RECORD_VALUE_MAX (64 * AFS_KIB) /* so that the few records of any page fit in a frame */
 
 struct afs_record {
 	struct afs_bytes key, value;
