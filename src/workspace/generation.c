@@ -254,6 +254,10 @@ int afs_generation_load(int dir_fd, const char *name, struct afs_generation **re
 		continue;
 	if (rc < 0)
 		return afs_fail_errno(err, "read the journal %s", name);
+	/* Committing these would make an entry that nobody can read. */
+	if (generation->lineage.sequence > INT64_MAX ||
+	    (generation->size && generation->changes.usage.next_ino <= AFS_ROOT_INO))
+		return afs_fail(err, EBADMSG, "the journal %s is malformed", name);
 	*ret = g_steal_pointer(&generation);
 	return 0;
 }
