@@ -10,12 +10,14 @@ static int check_not_ancestor(struct afs_txn *txn, const struct afs_place *moved
 
 	if (!S_ISDIR(moved->inode.mode) || moved->dir == to->dir)
 		return 0;
-	/* Bounded, since a forged tree could hold a cycle. */
-	for (uint64_t steps = 0; at > AFS_ROOT_INO; steps++) {
+	/* A forged tree could hold a cycle, which comes back to a mark that moves ever more rarely. */
+	for (uint64_t steps = 1, mark = 0; at > AFS_ROOT_INO; steps++) {
 		if (at == moved->inode.ino)
 			return -EINVAL;
-		if (steps > MIN(txn->usage.inodes, UINT32_MAX >> 8))
+		if (at == mark)
 			return afs_view_malformed(&txn->view, at);
+		if ((steps & (steps - 1)) == 0)
+			mark = at;
 
 		int rc = afs_tree_parent(&txn->view, at, &at);
 
