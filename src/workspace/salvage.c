@@ -90,7 +90,7 @@ static int write_file(struct salvage *salvage, const struct afs_inode *inode, co
 	return ftruncate(fd, (off_t)inode->size) < 0 && errno != EFBIG ? -1 : 0;
 }
 
-static int write_inode(struct salvage *salvage, const struct afs_inode *inode)
+static int write_inode(struct salvage *salvage, const struct afs_inode *inode, bool links)
 {
 	g_autofree char *path = path_of(salvage, inode->ino);
 	g_autofree char *dir = S_ISDIR(inode->mode) ? g_strdup(path) : g_path_get_dirname(path);
@@ -99,12 +99,12 @@ static int write_inode(struct salvage *salvage, const struct afs_inode *inode)
 
 	if (rc == 0 && S_ISREG(inode->mode))
 		rc = write_file(salvage, inode, path);
-	else if (rc == 0 && S_ISLNK(inode->mode) && afs_tree_target(&salvage->view, inode->ino, &target) == 0)
+	else if (rc == 0 && links && afs_tree_target(&salvage->view, inode->ino, &target) == 0)
 		rc = symlink(target, path);
 	return rc < 0 ? afs_fail_errno(salvage->err, "write %s", path) : 0;
 }
 
-/* Links come in a pass of their own, last, so that nothing is written through one. */
+/* Links come last, when even their own directories exist, so that nothing is written through one. */
 static int write_inodes(struct salvage *salvage, bool links)
 {
 	AFS_AUTO_CURSOR cursor;
@@ -116,7 +116,7 @@ static int write_inodes(struct salvage *salvage, bool links)
 
 		if (afs_key_kind(record.key) == AFS_KEY_INODE && !record.deleted &&
 		    afs_inode_decode(afs_key_ino(record.key), record.value, &inode) && inode.nlink &&
-		    S_ISLNK(inode.mode) == links && write_inode(salvage, &inode) < 0)
+		    (!links || S_ISLNK(inode.mode)) && write_inode(salvage, &inode, links) < 0)
 			return afs_error_result(salvage->err);
 	}
 	return 0;
