@@ -1,0 +1,172 @@
+/* Listings that overlap changes, orphans, and journals that are torn or forged. */
+#include "workspace_support.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "workspace/internal.h"
+
+#define FILES 60
+
+struct listing {
+	unsigned seen[FILES];
+	uint64_t cookie;
+	unsigned room;
+};
+
+static bool count_name(void *arg, const char *name, G_GNUC_UNUSED const struct stat *st, uint64_t next_cookie)
+{
+	struct listing *listing = arg;
+
+	if (!listing->room)
+		return false;
+	listing->room--;
+	listing->cookie = next_cookie;
+	if (g_ascii_isdigit(*name))
+		listing->seen[g_ascii_strtoull(name, NULL, 10)]++;
+	return true;
+}
+
+static const char *numbered(const char *prefix, unsigned number)
+{
+	static char name[32];
+
+	snprintf(name, sizeof(name), "%s%u", prefix, number);
+	return name;
+}
+
+/* Each round adds more names than it reads, removes an even one and replaces an odd one. */
+static void test_listing_meets_each_lasting_name_once(void **state)
+{
+	const unsigned batch = 3;
+	struct rig *rig = *state;
+	struct listing listing = { 0 };
+	unsigned round = 0;
+
+	rig_open(rig);
+	for (unsigned i = 0; i < FILES; i++)
+		rig_create(rig, CALL, AFS_ROOT_INO, numbered("", i), S_IFREG);
+	do {
+		assert_in_range(round, 0, FILES / 2 - 1);
+		listing.room = batch;
+		assert_int_equal(
+			afs_readdir(rig->ws, CALL, AFS_ROOT_INO,
+				    &(struct afs_readdir){ listing.cookie, false, count_name, &listing }),
+			0);
+		for (unsigned i = 0; i <= batch; i++)
+			rig_create(rig, CALL, AFS_ROOT_INO, numbered("new", round * 10 + i), S_IFREG);
+		rig_create(rig, CALL, AFS_ROOT_INO, "temporary", S_IFREG);
+		assert_int_equal(afs_rename(rig->ws, CALL, AFS_ROOT_INO, "temporary", AFS_ROOT_INO,
+					    numbered("", 2 * round + 1), 0),
+				 0);
+		assert_int_equal(afs_unlink(rig->ws, CALL, AFS_ROOT_INO, numbered("", 2 * round)), 0);
+		if (++round % 4 == 0)
+			rig_reopen(rig);
+	} while (listing.room < batch);
+	for (unsigned i = 0; i < FILES; i++)
+		assert_in_range(listing.seen[i], i % 2 || i >= 2 * round, 1);
+}
+
+static void write_text(struct rig *rig, uint64_t ino, const char *text)
+{
+	assert_int_equal(afs_write(rig->ws, CALL, ino, 0, afs_bytes_of_text(text), 0), 0);
+}
+
+static void assert_text(struct rig *rig, uint64_t ino, const char *expected)
+{
+	char text[32] = "";
+	size_t size;
+
+	assert_int_equal(afs_read(rig->ws, CALL, ino, 0, text, sizeof(text) - 1, &size), 0);
+	assert_string_equal(text, expected);
+}
+
+static void assert_usage(struct rig *rig, uint64_t inodes, uint64_t bytes)
+{
+	assert_int_equal(afs_workspace_status(rig->ws).inodes, inodes);
+	assert_int_equal(afs_workspace_status(rig->ws).bytes, bytes);
+}
+
+static void test_orphan_lives_until_its_last_hold(void **state)
+{
+	struct rig *rig = *state;
+	struct stat st;
+
+	rig_open(rig);
+
+	uint64_t ino = rig_create(rig, HOLDING_CALL, AFS_ROOT_INO, "file", S_IFREG);
+
+	write_text(rig, ino, "hello");
+	assert_int_equal(afs_lookup(rig->ws, HOLDING_CALL, AFS_ROOT_INO, "file", &st), 0);
+	assert_int_equal(afs_unlink(rig->ws, CALL, AFS_ROOT_INO, "file"), 0);
+	afs_forget(rig->ws, ino, 1);
+	assert_int_equal(afs_workspace_sync(rig->ws, CALL), 0);
+	assert_text(rig, ino, "hello");
+	assert_usage(rig, 2, 5);
+	afs_forget(rig->ws, ino, 1);
+	assert_int_equal(afs_getattr(rig->ws, CALL, ino, &st), -ESTALE);
+	assert_usage(rig, 1, 0);
+}
+
+static void test_crash_frees_only_what_has_no_name(void **state)
+{
+	struct rig *rig = *state;
+	struct stat st;
+
+	rig_open(rig);
+
+	uint64_t lost = rig_create(rig, HOLDING_CALL, AFS_ROOT_INO, NULL, S_IFREG);
+	uint64_t named = rig_create(rig, HOLDING_CALL, AFS_ROOT_INO, NULL, S_IFREG);
+
+	write_text(rig, lost, "lost");
+	write_text(rig, named, "named");
+	assert_int_equal(afs_link(rig->ws, CALL, named, AFS_ROOT_INO, "file", &st), 0);
+	rig_crash(rig);
+	rig_reopen(rig);
+	assert_int_equal(afs_getattr(rig->ws, CALL, lost, &st), -ESTALE);
+	assert_text(rig, named, "named");
+	assert_usage(rig, 2, 5);
+}
+
+static void test_replay_stops_at_a_torn_record(void **state)
+{
+	struct rig *rig = *state;
+
+	rig_open(rig);
+
+	uint64_t ino = rig_create(rig, CALL, AFS_ROOT_INO, "file", S_IFREG);
+
+	write_text(rig, ino, "first");
+	write_text(rig, ino, "second");
+	assert_int_equal(pwrite(rig->ws->active->fd, "?", 1, (off_t)rig->ws->active->size - 1), 1);
+	rig_crash(rig);
+	assert_text(rig, ino, "first");
+}
+
+static void test_journal_without_totals_is_not_committed(void **state)
+{
+	struct rig *rig = *state;
+	g_autoptr(GByteArray) change = g_byte_array_new();
+
+	rig_open(rig);
+	afs_change_hole(change, 2, 0, 1);
+	assert_int_equal(
+		afs_generation_append(rig->ws->active, afs_bytes_of_array(change), afs_bytes_of_text("")), 0);
+	rig_crash(rig);
+	rig_reopen(rig);
+	assert_usage(rig, 1, 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		RIG_TEST(test_listing_meets_each_lasting_name_once),
+		RIG_TEST(test_orphan_lives_until_its_last_hold),
+		RIG_TEST(test_crash_frees_only_what_has_no_name),
+		RIG_TEST(test_replay_stops_at_a_torn_record),
+		RIG_TEST(test_journal_without_totals_is_not_committed),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
