@@ -161,14 +161,17 @@ def test_a_missing_bucket(rig, s3_store):
     assert "bucket" in message.lower()
 
 
-def test_an_unreachable_endpoint(rig, s3_store):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))  # ours, and never listening
-        port = closed.getsockname()[1]
+@pytest.mark.parametrize(("listens", "cause"), [(False, "connect"), (True, "no answer")])
+def test_an_unreachable_endpoint(rig, s3_store, listens, cause):
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        if listens:
+            server.listen()
+        port = server.getsockname()[1]
         host = rig.host({**s3_store, "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"})
         message = refusal(rig, host, MOUNT8_FAILURE, "work")
     assert str(port) in message
-    assert "connect" in message.lower()
+    assert cause in message.lower()
 
 
 @pytest.mark.parametrize(
