@@ -1,10 +1,11 @@
-/* Listings that overlap changes, orphans, and journals that are torn or forged. */
+/* Listings that overlap changes, orphans, and journals that are torn, forged or displaced. */
 #include "workspace_support.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "workspace/history.h"
 #include "workspace/internal.h"
 
 #define FILES 60
@@ -158,6 +159,37 @@ static void test_journal_without_totals_is_not_committed(void **state)
 	assert_usage(rig, 1, 0);
 }
 
+static void test_displaced_work_becomes_a_fork(void **state)
+{
+	struct rig *rig = *state;
+	g_autofree char *other_host = g_build_filename(rig->dir, "other", NULL);
+
+	rig_open(rig);
+
+	uint64_t ino = rig_create(rig, CALL, AFS_ROOT_INO, "file", S_IFREG);
+
+	write_text(rig, ino, "saved text");
+	assert_int_equal(afs_workspace_sync(rig->ws, CALL), 0);
+	write_text(rig, ino, "loser");
+
+	AFS_AUTO(afs_workspace) *loser = g_steal_pointer(&rig->ws);
+
+	rig->config.state_dir = other_host;
+	rig->config.contention.takeover = true;
+	rig_open(rig);
+	for (int i = 0; i < 2 * AFS_HISTORY_RECENT; i++) {
+		write_text(rig, ino, "winner's!!");
+		assert_int_equal(afs_workspace_sync(rig->ws, CALL), 0);
+	}
+	assert_int_equal(afs_workspace_sync(loser, CALL), -EIO);
+	assert_int_equal(afs_unlink(loser, CALL, AFS_ROOT_INO, "file"), -EROFS);
+	rig_reopen(rig);
+	assert_text(rig, ino, "winner's!!");
+	rig->config.session = SESSION ".rescue-1";
+	rig_reopen(rig);
+	assert_text(rig, ino, "loser text");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -166,6 +198,7 @@ int main(void)
 		RIG_TEST(test_crash_frees_only_what_has_no_name),
 		RIG_TEST(test_replay_stops_at_a_torn_record),
 		RIG_TEST(test_journal_without_totals_is_not_committed),
+		RIG_TEST(test_displaced_work_becomes_a_fork),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

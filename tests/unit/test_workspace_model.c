@@ -1,29 +1,34 @@
 /* Random operations, syncs, reopenings and crashes. AGENTFS_SEED picks other runs. */
 #include "model.h"
 
+#include "base/system.h"
 #include "workspace/checkpoint.h"
 #include "workspace/commit.h"
 
-#define STEPS 800
+#define STEPS 1500
 
 static const struct shape {
 	const char *name;
 	size_t leaf_bytes, delta_bytes;
 	int steps_per_event;
+	bool threaded; /* commits then overlap operations, and a run does not repeat exactly */
 } shapes[] = {
-	{ "every commit is a checkpoint", 100, 0, 25 },
-	{ "deltas and checkpoints", 200, 2500, 8 },
-	{ "large commits", 400, 8000, 80 },
-	{ "only deltas", 32 * AFS_KIB, AFS_MIB, 15 },
+	{ "every commit is a checkpoint", 100, 0, 25, false },
+	{ "deltas and checkpoints", 200, 2500, 8, false },
+	{ "large commits", 400, 8000, 80, false },
+	{ "only deltas", 32 * AFS_KIB, AFS_MIB, 15, false },
+	{ "saving in the background", 200, 2500, 40, true },
 };
 
-/* Orphans whose pages were not at hand are freed by the next commit. */
+/* Orphans whose pages were not at hand are freed by the next commit to begin; one may be under way. */
 static void check_totals(struct rig *rig, const struct model *model)
 {
 	struct stat st = { 0 };
 
-	assert_int_equal(afs_setattr(rig->ws, CALL, AFS_ROOT_INO, 0, &st, &st), 0);
-	assert_int_equal(afs_workspace_sync(rig->ws, CALL), 0);
+	for (int i = 0; i < 2; i++) {
+		assert_int_equal(afs_setattr(rig->ws, CALL, AFS_ROOT_INO, 0, &st, &st), 0);
+		assert_int_equal(afs_workspace_sync(rig->ws, CALL), 0);
+	}
 	model_check_usage(model, rig->ws);
 }
 
@@ -53,6 +58,8 @@ static void test_matches_model(void **state)
 	print_message("AGENTFS_SEED=%u\n", seed);
 	afs_leaf_bytes = shape->leaf_bytes;
 	afs_delta_bytes = shape->delta_bytes;
+	afs_system.threaded = shape->threaded;
+	rig->config.staging_bytes = shape->threaded ? 16 * AFS_KIB : 0;
 	rig_open(rig);
 
 	AFS_AUTO(model) *model = model_new(rig->ws);

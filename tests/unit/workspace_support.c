@@ -16,13 +16,19 @@ int rig_setup(void **state)
 	afs_leaf_bytes = 200;
 	afs_delta_bytes = 2000;
 	rig->row = *state;
-	rig->dir = g_dir_make_tmp("agentfs-workspace-XXXXXX", NULL);
+	/* In memory, since the store flushes every object. */
+	rig->dir = g_mkdtemp(g_strdup("/dev/shm/agentfs-workspace-XXXXXX"));
+	assert_non_null(rig->dir);
 	rig->state_dir = g_build_filename(rig->dir, "state", NULL);
 	*state = rig;
 
 	g_autofree char *url = g_build_filename(rig->dir, "store", NULL);
 
-	return afs_store_open(&(struct afs_store_config){ .url = url }, &rig->store, &err);
+	assert_int_equal(afs_store_open(&(struct afs_store_config){ .url = url }, &rig->store, &err), 0);
+	rig->config = (struct afs_workspace_config){ .store = rig->store,
+						     .state_dir = rig->state_dir,
+						     .session = SESSION };
+	return 0;
 }
 
 static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *st, G_GNUC_UNUSED int type,
@@ -48,12 +54,9 @@ int rig_teardown(void **state)
 
 void rig_open(struct rig *rig)
 {
-	struct afs_workspace_config config = { .store = rig->store,
-					       .state_dir = rig->state_dir,
-					       .session = SESSION };
 	struct afs_error err;
 
-	if (afs_workspace_open(&config, &rig->ws, &err) < 0)
+	if (afs_workspace_open(&rig->config, &rig->ws, &err) < 0)
 		fail_msg("%s", err.msg);
 	assert_string_equal(afs_workspace_status(rig->ws).rescued, "");
 }

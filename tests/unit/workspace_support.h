@@ -18,6 +18,7 @@ struct rig {
 	const void *row; /* the test's initial state */
 	char *dir, *state_dir;
 	struct afs_store *store;
+	struct afs_workspace_config config; /* for the next opening */
 	struct afs_workspace *ws;
 };
 
