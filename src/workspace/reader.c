@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #define SIBLING_REACH (512 * AFS_KIB)
+#define DOWNLOAD_ATTEMPTS 2 /* the first may have been damaged on its way */
 #define MERGE_GAP (256 * AFS_KIB)
 
 struct afs_lru *afs_page_lru_new(size_t budget_bytes)
@@ -95,8 +96,7 @@ int afs_reader_frame(struct afs_reader *reader, struct afs_call *call, const str
 	GBytes *frame = afs_reader_find_frame(reader, ref);
 	g_autofree char *key = frame ? NULL : afs_ref_key(ref);
 
-	/* Twice, since a download may have been damaged on its way. */
-	for (int attempt = 0; !frame && attempt < 2; attempt++) {
+	for (int attempt = 0; !frame && attempt < DOWNLOAD_ATTEMPTS; attempt++) {
 		g_autoptr(GBytes) stored = NULL;
 		struct afs_span span = span_of(key, ref);
 
@@ -195,7 +195,6 @@ int afs_reader_fetch_page(struct afs_reader *reader, struct afs_call *call, cons
 	g_autofree char *key = afs_ref_key(ref);
 	struct afs_span span = span_of(key, ref), wanted = span;
 	g_autoptr(GArray) refs = gather_siblings(ref, parent, &span);
-	g_autoptr(GBytes) fetched = NULL;
 
 	/* A root is written last, so the pages just before it are those most likely to be wanted next. */
 	if (!parent)
@@ -203,22 +202,32 @@ int afs_reader_fetch_page(struct afs_reader *reader, struct afs_call *call, cons
 	else
 		wanted = span;
 
-	int rc = afs_fetcher_get(reader->fetcher, call, span, wanted, 0, &fetched);
+	for (int attempt = 0; attempt < DOWNLOAD_ATTEMPTS; attempt++) {
+		g_autoptr(GBytes) fetched = NULL;
 
-	if (rc < 0)
-		return rc;
-	reader->cache_misses++;
+		if (attempt)
+			afs_fetcher_forget(reader->fetcher, key);
 
-	struct afs_bytes bytes = afs_bytes_of(fetched);
-	size_t start = MIN(ref->offset - span.start, bytes.size);
-	g_autoptr(GBytes) stored = g_bytes_new(bytes.data + start, MIN(ref->stored_size, bytes.size - start));
-	struct afs_page *page = open_page(reader, ref, stored);
+		int rc = afs_fetcher_get(reader->fetcher, call, span, wanted, 0, &fetched);
 
-	if (!page)
-		return fail_damaged(reader, call, key, ref);
-	afs_reader_keep_pages(reader, (struct afs_ref *)refs->data, refs->len, bytes, span.start);
-	*ret = page;
-	return 0;
+		if (rc < 0)
+			return rc;
+		reader->cache_misses++;
+
+		struct afs_bytes bytes = afs_bytes_of(fetched);
+		size_t start = MIN(ref->offset - span.start, bytes.size);
+		g_autoptr(GBytes) stored =
+			g_bytes_new(bytes.data + start, MIN(ref->stored_size, bytes.size - start));
+		struct afs_page *page = open_page(reader, ref, stored);
+
+		if (page) {
+			afs_reader_keep_pages(reader, (struct afs_ref *)refs->data, refs->len, bytes,
+					      span.start);
+			*ret = page;
+			return 0;
+		}
+	}
+	return fail_damaged(reader, call, key, ref);
 }
 
 void afs_prefetch_flush(struct afs_prefetch *prefetch)
