@@ -73,6 +73,7 @@ int afs_log_read_commit(struct afs_store *store, const char *session, struct afs
 
 	if (read_entry(store, session, commit.number, &entry, err) < 0)
 		return afs_error_result(err);
+	g_assert(entry);
 	if (!afs_id_equal(entry->self.id, commit.id) || !afs_entry_has_manifest(entry))
 		return afs_fail(err, ESTALE, "commit %" PRIu64 " of session %s has been collected",
 				commit.number, session);

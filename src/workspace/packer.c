@@ -6,8 +6,8 @@
 #define SHARED_FRAME_BYTES (128 * AFS_KIB) /* of small files, which compress far better together */
 #define LARGE_BYTES (64 * AFS_KIB)
 #define JOB_BYTES_MIN (4 * AFS_MIB)
-#define JOB_BYTES_MAX (2 * (AFS_PACK_BYTES - 2 * OWN_FRAME_BYTES)) /* two packs, with no sliver after them   \
-								    */
+/* Two packs, with no sliver after them. */
+#define JOB_BYTES_MAX (2 * (AFS_PACK_BYTES - 2 * OWN_FRAME_BYTES))
 #define UPLOADS_MAX 32
 
 struct frame {
@@ -154,6 +154,7 @@ static int run_job(void *arg, size_t job, struct afs_error *err)
 	struct afs_pack *pack = own_pack ? own_pack : plan->packing->entry;
 	g_autofree uint8_t *buffer = g_malloc(OWN_FRAME_BYTES);
 
+	g_assert(pack);
 	pack->expected_bytes = MIN(plan->bytes, AFS_PACK_BYTES);
 
 	for (guint i = g_array_index(plan->jobs, guint, job); i < g_array_index(plan->jobs, guint, job + 1);

@@ -93,7 +93,7 @@ static int rename_names(struct afs_txn *txn, uint64_t from_ino, const char *from
 		rc = afs_place_find(txn, &from_dir, from_name, &from);
 	if (rc == 0)
 		rc = afs_place_find(txn, to_ino == from_ino ? &from_dir : &to_dir, to_name, &to);
-	return rc < 0 ? rc : rename_places(txn, &from, &to, flags);
+	return rc == 0 ? rename_places(txn, &from, &to, flags) : rc;
 }
 
 int afs_rename(struct afs_workspace *ws, struct afs_call *call, uint64_t from_dir, const char *from_name,

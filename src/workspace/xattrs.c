@@ -27,7 +27,7 @@ static int find(struct afs_txn *txn, uint64_t ino, const char *name, struct afs_
 static int get(struct afs_txn *txn, uint64_t ino, const char *name, GBytes **ret)
 {
 	struct afs_inode inode;
-	struct afs_bytes value;
+	struct afs_bytes value = { 0 };
 	int rc = find(txn, ino, name, &inode, &value);
 
 	if (rc <= 0)
