@@ -3,9 +3,18 @@
 
 #include "cli.h"
 
+extern const struct command ls_command;
+extern const struct command sync_command, umount_command, stats_command;
+
+/* clang-format off */
 static const struct command *const commands[] = {
-	&mount_command, &sync_command, &umount_command, &stats_command, &ls_command,
+	&mount_command,
+	&sync_command,
+	&umount_command,
+	&stats_command,
+	&ls_command,
 };
+/* clang-format on */
 
 static void print_overview(FILE *stream)
 {
@@ -16,56 +25,70 @@ static void print_overview(FILE *stream)
 	fprintf(stream, "\nSee 'agentfs COMMAND --help' for its options, and 'agentfs --version'.\n");
 }
 
-static const struct command *find_command(const char *name)
+/* What is an option's value, and so which word is the name, depends on the command. */
+static const struct command *find_command(int argc, char **argv)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-		if (g_str_equal(commands[i]->name, name))
+		if (command_is_named(commands[i], argc, argv))
 			return commands[i];
 	return NULL;
 }
 
-static int run_command(struct invocation *invocation, const char *name)
-{
-	const struct command *command = find_command(name);
-	g_autofree char *title = g_strconcat("agentfs ", name, NULL);
-	struct afs_error err;
-
-	if (!command) {
-		afs_error_set(&err, EINVAL, 0, "unknown command '%s'", name);
-		return report_usage(&err, "agentfs", EXIT_USAGE);
-	}
-	if (invocation->help) {
-		print_help(title, command);
-		return EXIT_SUCCESS;
-	}
-	if (invocation_check(invocation, command, &err) < 0)
-		return report_usage(&err, title, EXIT_USAGE);
-	return command->run(invocation);
-}
-
-static int run(int argc, char **argv)
+static int run_command(const struct command *command, int argc, char **argv)
 {
 	AUTO_INVOCATION invocation = { 0 };
+	g_autofree char *title = g_strconcat("agentfs ", command->name, NULL);
 	struct afs_error err;
 
-	if (invocation_parse(&invocation, argc, argv, ~(unsigned)SCOPE_HELPER, &err) < 0)
-		return report_usage(&err, "agentfs [COMMAND]", EXIT_USAGE);
+	if (invocation_parse(&invocation, argc, argv, command, &err) < 0)
+		return report_usage(&err, title, EXIT_USAGE);
+	invocation_take_name(&invocation, command->name);
+	if (invocation.version)
+		print_version();
+	else if (invocation.help)
+		print_help(title, command);
+	else if (invocation_check(&invocation, &err) < 0)
+		return report_usage(&err, title, EXIT_USAGE);
+	else
+		return command->run(&invocation);
+	return EXIT_SUCCESS;
+}
+
+static int refuse_name(const char *name, int argc, char **argv)
+{
+	struct afs_error err;
+
+	/* A real command is missed only when one of the options before it is another command's. */
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+		if (g_str_equal(commands[i]->name, name))
+			return run_command(commands[i], argc, argv);
+	afs_error_set(&err, EINVAL, 0, "unknown command '%s'", name);
+	return report_usage(&err, "agentfs", EXIT_USAGE);
+}
+
+static int run_without_command(int argc, char **argv)
+{
+	static const struct command any = { .scopes = ~0U };
+	AUTO_INVOCATION invocation = { 0 };
+	struct afs_error err;
+	int rc = invocation_parse(&invocation, argc, argv, &any, &err);
+
+	invocation_take_name(&invocation, "");
 	if (invocation.version) {
 		print_version();
 		return EXIT_SUCCESS;
 	}
-	if (invocation.operands->len > 0 && g_str_equal(invocation.operands->pdata[0], "help")) {
-		g_ptr_array_remove_index(invocation.operands, 0);
-		invocation.help = true;
-	}
-	if (invocation.operands->len == 0) {
-		print_overview(invocation.help ? stdout : stderr);
-		return invocation.help ? EXIT_SUCCESS : EXIT_USAGE;
-	}
-	return run_command(&invocation, g_ptr_array_steal_index(invocation.operands, 0));
+	if (invocation.operands->len > 0)
+		return refuse_name(invocation.operands->pdata[0], argc, argv);
+	if (rc < 0)
+		return report_usage(&err, "agentfs [COMMAND]", EXIT_USAGE);
+	print_overview(invocation.help ? stdout : stderr);
+	return invocation.help ? EXIT_SUCCESS : EXIT_USAGE;
 }
 
 int main(int argc, char **argv)
 {
-	return finish_output(run(argc, argv));
+	const struct command *command = find_command(argc, argv);
+
+	return finish_output(command ? run_command(command, argc, argv) : run_without_command(argc, argv));
 }

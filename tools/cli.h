@@ -9,42 +9,60 @@ enum {
 	EXIT_USAGE = 2,
 };
 
-/* Groups of options beyond enum afs_setting_scope. */
+/* Beside enum afs_setting_scope: the command takes --json. */
 enum {
 	SCOPE_REPORT = 1 << 8,
-	SCOPE_LIST = 1 << 9,
-	SCOPE_HELPER = 1 << 10, /* mount(8)'s flags */
-	SCOPE_ALWAYS = 1 << 11,
+};
+
+/* One of a command's own options. Set the one destination that has the right type. It is a static variable in
+ * the command's file, and keeps its first value unless the option is given:
+ *
+ *   { "long", 'l', NULL, "show more", .flag = &details },
+ *   { "timeout", 0, "DURATION", "give up after this long", .duration_ms = &timeout_ms },
+ */
+struct command_option {
+	const char *name;        /* or NULL */
+	char letter;             /* or 0 */
+	const char *placeholder; /* NULL for a flag */
+	const char *help;
+
+	bool *flag;
+	const char **text;
+	uint64_t *size, *count;
+	int64_t *duration_ms;
+	GPtrArray **texts; /* each value of an option that may be repeated; NULL if there was none */
 };
 
 struct invocation {
+	const struct command *command;
 	struct afs_settings settings;
-	GPtrArray *operands; /* of borrowed strings */
-	GPtrArray *seen;     /* the options that were given, for invocation_check() */
-	bool help, version, json, details;
-	bool sloppy, fake, ignored;
-	const char *mount_namespace, *ignored_value;
+	GPtrArray *operands; /* of borrowed strings, without the command's name */
+	bool help, version, json;
 };
 
 struct command {
-	const char *name;
+	const char *name;     /* may be several words */
 	const char *operands; /* as help shows them */
 	unsigned operands_min, operands_max;
-	unsigned scopes;
+	unsigned scopes;                      /* the settings that it takes */
+	const struct command_option *options; /* ends with { 0 }; may be NULL */
+	const bool *sloppy;                   /* one of its flags, which excuses unknown options in -o */
 	const char *summary;
 	/* Returns the exit status, having printed any error. */
 	int (*run)(struct invocation *invocation);
 };
 
-extern const struct command mount_command, sync_command, umount_command, stats_command, ls_command;
+extern const struct command mount_command;
 
-/* Options may stand anywhere before "--", so this runs before the command is known. It accepts the options
- * in scopes. Clear the invocation whatever the result. */
-int invocation_parse(struct invocation *invocation, int argc, char **argv, unsigned scopes,
+/* Whether the first operands are the command's name, when argv is read with the command's options. */
+bool command_is_named(const struct command *command, int argc, char **argv);
+/* Options may stand anywhere before "--". Clear the invocation whatever the result. */
+int invocation_parse(struct invocation *invocation, int argc, char **argv, const struct command *command,
 		     struct afs_error *err);
-/* Refuses options and operands that the command has no use for. */
-int invocation_check(const struct invocation *invocation, const struct command *command,
-		     struct afs_error *err);
+/* Removes name's words from the front of the operands, if they are there. "help" before them sets help. */
+bool invocation_take_name(struct invocation *invocation, const char *name);
+/* Refuses too few or too many operands. */
+int invocation_check(const struct invocation *invocation, struct afs_error *err);
 void invocation_clear(struct invocation *invocation);
 #define AUTO_INVOCATION __attribute__((cleanup(invocation_clear))) struct invocation
 

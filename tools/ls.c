@@ -5,6 +5,13 @@
 #include "cli.h"
 #include "workspace/sessions.h"
 
+static bool long_form;
+
+static const struct command_option options[] = {
+	{ "long", 'l', NULL, "also show state, commit, files and size", .flag = &long_form },
+	{ 0 },
+};
+
 static char *format_time(int64_t ms)
 {
 	g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(ms / 1000);
@@ -76,13 +83,13 @@ static int run(struct invocation *invocation)
 
 	if (open_store(&invocation->settings, true, &store, &err) < 0)
 		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
-	if (afs_sessions_list(store, invocation->details, &sessions, &err) < 0)
+	if (afs_sessions_list(store, long_form, &sessions, &err) < 0)
 		return report_error(&err, EXIT_FAILURE);
 
 	if (invocation->json) {
-		print_as_json(store, sessions, invocation->details);
+		print_as_json(store, sessions, long_form);
 	} else if (sessions->len > 0) {
-		print_as_table(sessions, invocation->details);
+		print_as_table(sessions, long_form);
 	} else {
 		afs_error_set(&err, ENOENT, 0, "no sessions in %s", store->url);
 		return report_error(&err, EXIT_SUCCESS);
@@ -93,7 +100,8 @@ static int run(struct invocation *invocation)
 const struct command ls_command = {
 	.name = "ls",
 	.operands = "",
-	.scopes = AFS_SCOPE_STORE | SCOPE_REPORT | SCOPE_LIST,
+	.scopes = AFS_SCOPE_STORE | SCOPE_REPORT,
+	.options = options,
 	.summary = "List the sessions in a store",
 	.run = run,
 };

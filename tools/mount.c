@@ -149,7 +149,7 @@ int run_mount(struct invocation *invocation, const struct mount_manners *manners
 	    open_store(&invocation->settings, manners->has_default_store, &store, &err) < 0)
 		return report_error(&err,
 				    err.code == EINVAL ? manners->usage_status : manners->failure_status);
-	if (invocation->fake)
+	if (manners->fake)
 		return EXIT_SUCCESS;
 	config.store = store;
 	if (invocation->settings.foreground)
@@ -159,7 +159,7 @@ int run_mount(struct invocation *invocation, const struct mount_manners *manners
 
 static int run(struct invocation *invocation)
 {
-	return run_mount(invocation, &(struct mount_manners){ true, EXIT_USAGE, EXIT_FAILURE });
+	return run_mount(invocation, &(struct mount_manners){ true, EXIT_USAGE, EXIT_FAILURE, false });
 }
 
 const struct command mount_command = {

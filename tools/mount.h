@@ -7,6 +7,7 @@
 struct mount_manners {
 	bool has_default_store;
 	int usage_status, failure_status;
+	bool fake; /* check the arguments and mount nothing */
 };
 
 /* Returns the exit status. Unless in the foreground it returns twice: in the caller once the mount is

@@ -5,6 +5,8 @@
 #include "cli.h"
 #include "fs/mount_point.h"
 
+extern const struct command sync_command, umount_command, stats_command;
+
 /* By the path's text first: resolving it could hang on the very mount that is in trouble. */
 static const struct afs_mount *find_mount(const GPtrArray *table, const char *path, struct afs_error *err)
 {

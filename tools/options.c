@@ -1,71 +1,70 @@
-/* The command line. The table of settings and the one below drive both parsing and help. */
+/* The command line. The table of settings and each command's own drive both parsing and help. */
 #include <getopt.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/units.h"
 #include "cli.h"
-
-#define MEMBER(name) offsetof(struct invocation, name)
 
 enum {
 	FIRST_CODE = 256, /* getopt_long() returns this plus an option's index */
 	OPERAND_CODE = 1,
 };
 
+/* An option with no destination is a setting, or else -o. */
 struct cli_option {
-	const char *name; /* or NULL */
-	char letter;      /* or 0 */
-	unsigned scope;
-	size_t member; /* in the invocation: a string if there is a placeholder, else a bool */
-	const char *placeholder, *help;
-	const struct afs_setting *setting; /* in place of member */
+	struct command_option own;
+	const struct afs_setting *setting;
+	const char *value; /* once it has been given */
 };
 
-static const struct cli_option own_options[] = {
-	{ "options", 'o', AFS_SCOPE_MOUNT, 0, "LIST", "any of the above, as in state_dir=DIR,ro", NULL },
-	{ "long", 'l', SCOPE_LIST, MEMBER(details), NULL, "also show state, commit, files and size", NULL },
-	{ "json", 0, SCOPE_REPORT, MEMBER(json), NULL, "print the result as JSON", NULL },
-	{ NULL, 's', SCOPE_HELPER, MEMBER(sloppy), NULL, "skip unknown options in -o", NULL },
-	{ NULL, 'f', SCOPE_HELPER, MEMBER(fake), NULL, "check the arguments and mount nothing", NULL },
-	{ NULL, 'N', SCOPE_HELPER, MEMBER(mount_namespace), "FILE", "mount in that mount namespace", NULL },
-	{ NULL, 'n', SCOPE_HELPER, MEMBER(ignored), NULL, "ignored", NULL },
-	{ NULL, 'v', SCOPE_HELPER, MEMBER(ignored), NULL, "ignored", NULL },
-	{ NULL, 't', SCOPE_HELPER, MEMBER(ignored_value), "TYPE", "ignored", NULL },
-	{ "help", 'h', SCOPE_ALWAYS, MEMBER(help), NULL, "show this help", NULL },
-	{ "version", 'V', SCOPE_ALWAYS, MEMBER(version), NULL, "show the version", NULL },
-};
-
-/* A GArray of the struct cli_option in scopes. */
-static GArray *options_in(unsigned scopes)
+static void add_option(GArray *options, struct command_option own, const struct afs_setting *setting)
 {
+	g_array_append_vals(options, &(struct cli_option){ own, setting, NULL }, 1);
+}
+
+static void add_flag(GArray *options, const char *name, char letter, const char *help, bool *flag)
+{
+	struct command_option option = { .name = name, .letter = letter, .help = help };
+
+	option.flag = flag;
+	add_option(options, option, NULL);
+}
+
+/* A GArray of the struct cli_option that the invocation's command takes. */
+static GArray *options_of(struct invocation *invocation)
+{
+	static const struct command_option list = { .name = "options",
+						    .letter = 'o',
+						    .placeholder = "LIST",
+						    .help = "any of the above, as in state_dir=DIR,ro" };
+	const struct command *command = invocation->command;
 	GArray *options = g_array_new(FALSE, FALSE, sizeof(struct cli_option));
 
 	for (const struct afs_setting *s = afs_setting_table; s->name; s++) {
 		g_autofree char *name = g_strdelimit(g_strdup(s->name), "_", '-');
-		struct cli_option option = {
-			g_intern_string(name), 0, s->scope, 0, s->placeholder, s->help, s
-		};
+		struct command_option option = { .name = g_intern_string(name),
+						 .placeholder = s->placeholder,
+						 .help = s->help };
 
-		if (s->scope & scopes)
-			g_array_append_val(options, option);
+		if (s->scope & command->scopes)
+			add_option(options, option, s);
 	}
-	for (size_t i = 0; i < G_N_ELEMENTS(own_options); i++)
-		if (own_options[i].scope & (scopes | SCOPE_ALWAYS))
-			g_array_append_val(options, own_options[i]);
+	if (command->scopes & AFS_SCOPE_MOUNT)
+		add_option(options, list, NULL);
+	for (const struct command_option *o = command->options; o && o->help; o++)
+		add_option(options, *o, NULL);
+	if (command->scopes & SCOPE_REPORT)
+		add_flag(options, "json", 0, "print the result as JSON", &invocation->json);
+	add_flag(options, "help", 'h', "show this help", &invocation->help);
+	add_flag(options, "version", 'V', "show the version", &invocation->version);
 	return options;
 }
-
-/* An option as it was given. */
-struct seen_option {
-	struct cli_option option;
-	const char *value;
-};
 
 static void describe_to_getopt(const GArray *options, GString *letters, GArray *names)
 {
 	for (guint i = 0; i < options->len; i++) {
-		const struct cli_option *o = &g_array_index(options, struct cli_option, i);
+		const struct command_option *o = &g_array_index(options, struct cli_option, i).own;
 		struct option named = { o->name, o->placeholder ? required_argument : no_argument, NULL,
 					FIRST_CODE + (int)i };
 
@@ -81,7 +80,7 @@ static const struct cli_option *option_of_code(const GArray *options, int code)
 	for (guint i = 0; i < options->len; i++) {
 		const struct cli_option *o = &g_array_index(options, struct cli_option, i);
 
-		if (code == o->letter || code == FIRST_CODE + (int)i)
+		if (code == o->own.letter || code == FIRST_CODE + (int)i)
 			return o;
 	}
 	return NULL;
@@ -98,22 +97,25 @@ static int refuse_word(int code, const char *word, struct afs_error *err)
 			(int)strcspn(word, "="), word);
 }
 
-static int read_words(struct invocation *invocation, int argc, char **argv, const GArray *options,
+/* Adds the options to given. After a failure the operands are those that stood before it. */
+static int read_words(struct invocation *invocation, int argc, char **argv, GArray *given,
 		      struct afs_error *err)
 {
+	g_autoptr(GArray) options = options_of(invocation);
 	g_autoptr(GString) letters = g_string_new("-:");
 	g_autoptr(GArray) names = g_array_new(TRUE, TRUE, sizeof(struct option));
 	int code = 0;
 
 	describe_to_getopt(options, letters, names);
+	optind = 0;
 	while ((code = getopt_long(argc, argv, letters->str, (void *)names->data, NULL)) != -1) {
 		const struct cli_option *option = option_of_code(options, code);
 
 		if (code == OPERAND_CODE)
 			g_ptr_array_add(invocation->operands, optarg);
 		else if (option)
-			g_ptr_array_add(invocation->seen, g_memdup2(&(struct seen_option){ *option, optarg },
-								    sizeof(struct seen_option)));
+			g_array_append_vals(given,
+					    &(struct cli_option){ option->own, option->setting, optarg }, 1);
 		else
 			return refuse_word(code, argv[optind - 1], err);
 	}
@@ -122,63 +124,104 @@ static int read_words(struct invocation *invocation, int argc, char **argv, cons
 	return 0;
 }
 
-static bool is_setting(const struct cli_option *option)
+static int refuse_value(const struct command_option *option, const char *expected, struct afs_error *err)
 {
-	return option->setting || option->letter == 'o';
+	if (option->name)
+		return afs_fail(err, EINVAL, "--%s needs %s", option->name, expected);
+	return afs_fail(err, EINVAL, "-%c needs %s", option->letter, expected);
 }
 
-static void apply_own(struct invocation *invocation, const struct seen_option *seen)
+static int apply_own(const struct command_option *option, const char *value, struct afs_error *err)
 {
-	void *member = (char *)invocation + seen->option.member;
-
-	if (seen->option.placeholder)
-		*(const char **)member = seen->value;
-	else
-		*(bool *)member = true;
+	if (option->flag)
+		*option->flag = true;
+	if (option->text)
+		*option->text = value;
+	if (option->texts && !*option->texts)
+		*option->texts = g_ptr_array_new();
+	if (option->texts)
+		g_ptr_array_add(*option->texts, (char *)value);
+	if (option->size && afs_size_parse(value, option->size) < 0)
+		return refuse_value(option, "a size, such as 512M or 4Gi", err);
+	if (option->duration_ms && afs_duration_parse(value, option->duration_ms) < 0)
+		return refuse_value(option, "a duration, such as 90s or 7d", err);
+	if (option->count && !g_ascii_string_to_unsigned(value, 10, 0, INT64_MAX, option->count, NULL))
+		return refuse_value(option, "a whole number", err);
+	return 0;
 }
 
-static int apply_setting(struct invocation *invocation, const struct seen_option *seen, struct afs_error *err)
+static int apply_setting(struct invocation *invocation, const struct cli_option *option,
+			 struct afs_error *err)
 {
-	if (seen->option.setting)
-		return afs_settings_set(&invocation->settings, seen->option.setting, seen->value, err);
-	return afs_settings_set_mount_options(&invocation->settings, seen->value, invocation->sloppy, err);
+	const struct command *command = invocation->command;
+
+	if (option->setting)
+		return afs_settings_set(&invocation->settings, option->setting, option->value, err);
+	if (option->own.letter == 'o' && command->scopes & AFS_SCOPE_MOUNT)
+		return afs_settings_set_mount_options(&invocation->settings, option->value,
+						      command->sloppy && *command->sloppy, err);
+	return 0;
 }
 
-int invocation_parse(struct invocation *invocation, int argc, char **argv, unsigned scopes,
+static struct invocation invocation_of(const struct command *command)
+{
+	return (struct invocation){ .command = command,
+				    .settings = AFS_SETTINGS_INIT,
+				    .operands = g_ptr_array_new() };
+}
+
+bool command_is_named(const struct command *command, int argc, char **argv)
+{
+	AUTO_INVOCATION trial = invocation_of(command);
+	g_autoptr(GArray) given = g_array_new(FALSE, FALSE, sizeof(struct cli_option));
+	struct afs_error ignored;
+
+	read_words(&trial, argc, argv, given, &ignored);
+	return invocation_take_name(&trial, command->name);
+}
+
+int invocation_parse(struct invocation *invocation, int argc, char **argv, const struct command *command,
 		     struct afs_error *err)
 {
-	g_autoptr(GArray) options = options_in(scopes);
+	g_autoptr(GArray) given = g_array_new(FALSE, FALSE, sizeof(struct cli_option));
 
-	*invocation = (struct invocation){
-		.settings = AFS_SETTINGS_INIT,
-		.operands = g_ptr_array_new(),
-		.seen = g_ptr_array_new_with_free_func(g_free),
-	};
-	if (read_words(invocation, argc, argv, options, err) < 0)
+	*invocation = invocation_of(command);
+	if (read_words(invocation, argc, argv, given, err) < 0)
 		return afs_error_result(err);
 
 	/* Settings come second, because -s may follow the -o that it excuses. */
-	struct seen_option **seen = (struct seen_option **)invocation->seen->pdata;
+	for (guint i = 0; i < given->len; i++) {
+		const struct cli_option *option = &g_array_index(given, struct cli_option, i);
 
-	for (guint i = 0; i < invocation->seen->len; i++)
-		if (!is_setting(&seen[i]->option))
-			apply_own(invocation, seen[i]);
-	for (guint i = 0; i < invocation->seen->len; i++)
-		if (is_setting(&seen[i]->option) && apply_setting(invocation, seen[i], err) < 0)
+		if (apply_own(&option->own, option->value, err) < 0)
+			return afs_error_result(err);
+	}
+	for (guint i = 0; i < given->len; i++)
+		if (apply_setting(invocation, &g_array_index(given, struct cli_option, i), err) < 0)
 			return afs_error_result(err);
 	return 0;
 }
 
-int invocation_check(const struct invocation *invocation, const struct command *command,
-		     struct afs_error *err)
+bool invocation_take_name(struct invocation *invocation, const char *name)
 {
-	for (guint i = 0; i < invocation->seen->len; i++) {
-		const struct seen_option *seen = invocation->seen->pdata[i];
+	g_auto(GStrv) words = g_strsplit(name, " ", 0);
+	GPtrArray *operands = invocation->operands;
+	bool help = operands->len > 0 && g_str_equal(operands->pdata[0], "help");
+	guint taken = help;
 
-		if (!(seen->option.scope & (command->scopes | SCOPE_ALWAYS)))
-			return afs_fail(err, EINVAL, "%s has no option --%s", command->name,
-					seen->option.name);
-	}
+	for (char **word = words; *word; word++, taken++)
+		if (taken == operands->len || !g_str_equal(operands->pdata[taken], *word))
+			return false;
+	if (taken)
+		g_ptr_array_remove_range(operands, 0, taken);
+	invocation->help |= help;
+	return true;
+}
+
+int invocation_check(const struct invocation *invocation, struct afs_error *err)
+{
+	const struct command *command = invocation->command;
+
 	if (invocation->operands->len < command->operands_min)
 		return afs_fail(err, EINVAL, "%s needs %s", command->name, command->operands);
 	if (invocation->operands->len > command->operands_max)
@@ -191,10 +234,9 @@ void invocation_clear(struct invocation *invocation)
 {
 	afs_settings_clear(&invocation->settings);
 	g_clear_pointer(&invocation->operands, g_ptr_array_unref);
-	g_clear_pointer(&invocation->seen, g_ptr_array_unref);
 }
 
-static void print_option(const struct cli_option *option)
+static void print_option(const struct command_option *option, const struct afs_setting *setting)
 {
 	g_autoptr(GString) form = g_string_new(NULL);
 
@@ -205,19 +247,23 @@ static void print_option(const struct cli_option *option)
 	if (option->placeholder)
 		g_string_append_printf(form, " %s", option->placeholder);
 	printf("  %-26s %s", form->str, option->help);
-	if (option->setting && option->setting->variable)
-		printf(" [%s]", option->setting->variable);
+	if (setting && setting->variable)
+		printf(" [%s]", setting->variable);
 	printf("\n");
 }
 
 void print_help(const char *title, const struct command *command)
 {
-	g_autoptr(GArray) options = options_in(command->scopes);
+	struct invocation unused = { .command = command };
+	g_autoptr(GArray) options = options_of(&unused);
 
 	printf("Usage: %s [OPTION...]%s%s\n\n%s.\n\nOptions:\n", title, *command->operands ? " " : "",
 	       command->operands, command->summary);
-	for (guint i = 0; i < options->len; i++)
-		print_option(&g_array_index(options, struct cli_option, i));
+	for (guint i = 0; i < options->len; i++) {
+		const struct cli_option *option = &g_array_index(options, struct cli_option, i);
+
+		print_option(&option->own, option->setting);
+	}
 }
 
 int open_store(struct afs_settings *settings, bool has_default, struct afs_store **ret, struct afs_error *err)
