@@ -21,12 +21,11 @@ static int refuse_existing(void *arg, const struct afs_head *head, struct afs_er
 	return config->approve ? config->approve(config->arg, head, err) : 0;
 }
 
-static void pass_on_loss(void *arg)
+static int pass_on_claim(void *arg, struct afs_claim claim, struct afs_error *err)
 {
 	const struct afs_writer_config *config = ((struct fork *)arg)->config;
 
-	if (config->lost)
-		config->lost(config->arg);
+	return config->claim ? config->claim(config->arg, claim, err) : 0;
 }
 
 /* A collector commits what it drops and then lists the pins. So either it sees ours, or we see the drop. */
@@ -84,7 +83,7 @@ int afs_fork_open(const struct afs_writer_config *config, const char *parent, co
 
 	g_strlcpy(fork.origin.session, parent, sizeof(fork.origin.session));
 	opening.approve = refuse_existing;
-	opening.lost = pass_on_loss;
+	opening.claim = pass_on_claim;
 	opening.alongside = pin;
 	opening.arg = &fork;
 	if (afs_writer_open(&opening, &writer, err) < 0)

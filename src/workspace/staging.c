@@ -66,13 +66,14 @@ static int lock_folder(struct afs_staging *staging, const char *session,
 
 static int start_serving(struct afs_staging *staging, struct afs_error *err)
 {
-	uint64_t epoch;
+	struct afs_claim stored;
 
 	staging->serving_fd = openat(staging->fd, SERVING_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 	if (staging->serving_fd < 0 || TEMP_FAILURE_RETRY(flock(staging->serving_fd, LOCK_EX)) < 0)
 		return afs_fail_errno(err, "lock %s/" SERVING_FILE, staging->path);
-	if (afs_pread_all(staging->serving_fd, &epoch, sizeof(epoch), 0) == 0)
-		staging->last_epoch = GUINT64_FROM_LE(epoch);
+	staging->claimed = afs_pread_all(staging->serving_fd, &stored, sizeof(stored), 0) == 0;
+	if (staging->claimed)
+		staging->last = (struct afs_claim){ GUINT64_FROM_LE(stored.epoch), stored.opening };
 	return 0;
 }
 
@@ -104,13 +105,13 @@ void afs_staging_free(struct afs_staging *staging)
 	g_free(staging);
 }
 
-int afs_staging_note_epoch(struct afs_staging *staging, uint64_t epoch, struct afs_error *err)
+int afs_staging_note_claim(struct afs_staging *staging, struct afs_claim claim, struct afs_error *err)
 {
-	uint64_t stored = GUINT64_TO_LE(epoch);
+	struct afs_claim stored = { GUINT64_TO_LE(claim.epoch), claim.opening };
 
 	if (afs_pwrite_all(staging->serving_fd, afs_bytes_at(&stored, sizeof(stored)), 0) < 0)
 		return afs_fail_errno(err, "write to the state directory %s", staging->path);
-	staging->epoch = epoch;
+	staging->claimed = true;
 	return 0;
 }
 

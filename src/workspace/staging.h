@@ -3,13 +3,14 @@
 
 #include "workspace/contention.h"
 #include "workspace/workspace.h"
+#include "workspace/writer.h"
 
 struct afs_staging {
 	char *path;
-	int fd;              /* locked for as long as this process may save the session */
-	int serving_fd;      /* locked while it also takes new work; holds its epoch */
-	uint64_t epoch;      /* this process's, once it is about to open the log */
-	uint64_t last_epoch; /* of the process that had the folder before, which is dead; or 0 */
+	int fd;                /* locked for as long as this process may save the session */
+	int serving_fd;        /* locked while it also takes new work; holds the claim */
+	bool claimed;          /* by this process or an earlier one */
+	struct afs_claim last; /* of the process that had the folder before, which is dead; or zeros */
 };
 
 /* Waits for a process that is only saving. -EBUSY: one is serving. */
@@ -18,7 +19,7 @@ int afs_staging_open(const char *state_dir, const struct afs_store *store, const
 		     struct afs_error *err);
 void afs_staging_free(struct afs_staging *staging);
 
-int afs_staging_note_epoch(struct afs_staging *staging, uint64_t epoch, struct afs_error *err);
+int afs_staging_note_claim(struct afs_staging *staging, struct afs_claim claim, struct afs_error *err);
 void afs_staging_stop_serving(struct afs_staging *staging);
 /* For when nothing is unsaved and the session is closed. A folder with anything else in it stays. */
 void afs_staging_remove(struct afs_staging *staging);

@@ -64,23 +64,18 @@ static int open_reader_step(void *arg, size_t step, struct afs_error *err)
 	return 0;
 }
 
-/* The epoch is noted before its opening exists, so that after a crash at any point this host knows it for
- * dead. */
 static int approve_opening(void *arg, const struct afs_head *head, struct afs_error *err)
 {
-	struct afs_workspace *ws = arg;
+	const struct afs_workspace *ws = arg;
 
-	if (!head->commit && afs_session_id_check_new(ws->config.session, err) < 0)
-		return afs_error_result(err);
-	return afs_staging_note_epoch(ws->staging, head->newest ? head->newest->self.number + 1 : 1, err);
+	return head->commit ? 0 : afs_session_id_check_new(ws->config.session, err);
 }
 
-static void forget_opening(void *arg)
+static int note_claim(void *arg, struct afs_claim claim, struct afs_error *err)
 {
 	struct afs_workspace *ws = arg;
-	struct afs_error ignored;
 
-	afs_staging_note_epoch(ws->staging, 0, &ignored);
+	return afs_staging_note_claim(ws->staging, claim, err);
 }
 
 static int while_opening(void *arg, const struct afs_head *head, uint64_t epoch G_GNUC_UNUSED,
@@ -101,9 +96,9 @@ static int open_writer(struct afs_workspace *ws, struct afs_error *err)
 		.must_exist = config->must_exist,
 		.contention = config->contention,
 		.presence = AFS_PRESENCE_LEASE,
-		.dead_epoch = ws->staging->last_epoch,
+		.dead = ws->staging->last,
 		.approve = approve_opening,
-		.lost = forget_opening,
+		.claim = note_claim,
 		.alongside = while_opening,
 		.arg = ws,
 	};
@@ -258,8 +253,7 @@ void afs_workspace_free(struct afs_workspace *ws)
 	/* A generation whose first change failed has a file with nothing in it. */
 	if (ws->active && !ws->active->size && ws->active->fd >= 0)
 		afs_generation_discard(ws->active);
-	if (ws->staging &&
-	    (ws->saving.closed || ws->saving.rescue_done || !(ws->staging->epoch || ws->staging->last_epoch)))
+	if (ws->staging && (ws->saving.closed || ws->saving.rescue_done || !ws->staging->claimed))
 		afs_staging_remove(ws->staging);
 	afs_generation_unref(ws->sealed);
 	afs_generation_unref(ws->active);

@@ -13,6 +13,12 @@ struct attempt {
 	struct afs_lease lease;
 };
 
+static bool is_dead(const struct afs_writer_config *config, const struct afs_entry *newest)
+{
+	return newest &&
+	       (newest->epoch == config->dead.epoch || afs_id_equal(newest->self.id, config->dead.opening));
+}
+
 /* Reads the head, once no live writer has it. */
 static int await_turn(struct attempt *attempt, struct afs_error *err)
 {
@@ -27,7 +33,7 @@ static int await_turn(struct attempt *attempt, struct afs_error *err)
 			return afs_error_result(err);
 		if (!head->commit && config->must_exist)
 			return afs_fail_no_session(err, config->store, config->session);
-		if (!head->newest || config->contention.takeover || head->newest->epoch == config->dead_epoch)
+		if (!head->newest || config->contention.takeover || is_dead(config, head->newest))
 			return 0;
 		if (afs_lease_time_left(config->store, config->session, head, &lease, &left_ms, err) < 0)
 			return afs_error_result(err);
@@ -125,6 +131,14 @@ static int after_opening(void *arg, size_t step, struct afs_error *err)
 	return 0;
 }
 
+static int claim(const struct attempt *attempt, uint64_t epoch, struct afs_error *err)
+{
+	const struct afs_writer_config *config = attempt->config;
+	struct afs_claim ours = { epoch, attempt->opening->self.id };
+
+	return config->claim ? config->claim(config->arg, ours, err) : 0;
+}
+
 /* -EEXIST: lost a race. */
 static int try_open(struct attempt *attempt, struct afs_error *err)
 {
@@ -136,14 +150,17 @@ static int try_open(struct attempt *attempt, struct afs_error *err)
 		return afs_error_result(err);
 	afs_entry_unref(attempt->opening);
 	attempt->opening = new_opening(&attempt->head);
+	/* Until the opening exists, a crash leaves the dead writer's entry the newest. */
+	if (claim(attempt, is_dead(config, attempt->head.newest) ? attempt->head.newest->epoch : 0, err) < 0)
+		return afs_error_result(err);
 
 	g_autoptr(GBytes) stored = afs_entry_encode(attempt->opening, NULL);
 	int rc = afs_log_create(config->store, config->session, attempt->opening->self, stored, err);
 
 	if (rc == 0)
 		rc = afs_parallel(3, 3, after_opening, attempt, err);
-	if (rc == -EEXIST && config->lost)
-		config->lost(config->arg);
+	if (rc == 0)
+		rc = claim(attempt, attempt->opening->epoch, err);
 	return rc;
 }
 
@@ -157,7 +174,7 @@ static struct afs_entry *inherit_manifest(const struct attempt *attempt)
 
 	struct afs_entry *manifest = afs_entry_new(head->commit);
 
-	if (head->newest->kind != AFS_ENTRY_CLOSED && head->commit->epoch != attempt->config->dead_epoch)
+	if (head->newest->kind != AFS_ENTRY_CLOSED && head->commit->epoch != attempt->config->dead.epoch)
 		afs_history_newest(manifest)->displaced_ms = attempt->opening->time_ms;
 	return manifest;
 }

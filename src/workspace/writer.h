@@ -11,6 +11,13 @@ enum afs_presence {
 	AFS_PRESENCE_LEASE,  /* a writer that stays */
 };
 
+/* The entries of a log that one host knows for its own. An opening that it may or may not have stored goes by
+ * id, because another host can take that number. */
+struct afs_claim {
+	uint64_t epoch;
+	struct afs_id opening;
+};
+
 struct afs_writer_config {
 	struct afs_store *store; /* borrowed */
 	struct afs_cache *cache; /* remembers that the store passed the probe; may be NULL */
@@ -18,13 +25,13 @@ struct afs_writer_config {
 	bool must_exist;
 	struct afs_contention contention;
 	enum afs_presence presence;
-	uint64_t dead_epoch; /* of a writer known to be dead, whose lease is void */
+	struct afs_claim dead; /* of a writer known to be dead, whose lease is void */
 
 	/* Each may be NULL. */
 	/* Sees the head that an opening is about to follow, and may refuse it. */
 	int (*approve)(void *arg, const struct afs_head *head, struct afs_error *err);
-	/* The opening that approve() let through was not ours after all. */
-	void (*lost)(void *arg);
+	/* Gets what `dead` should be if this process dies from now on, and must keep it. */
+	int (*claim)(void *arg, struct afs_claim claim, struct afs_error *err);
 	/* Work that needs the opening to exist, run while it is being confirmed. */
 	int (*alongside)(void *arg, const struct afs_head *head, uint64_t epoch, struct afs_error *err);
 	void *arg;
