@@ -1,5 +1,6 @@
 #include "workspace/holds.h"
 
+#include "base/system.h"
 #include "workspace/filemap.h"
 
 /* The table maps an inode number to its count of holds, with this bit set if it may be an orphan. */
@@ -14,7 +15,11 @@ static uint64_t holds_of(const struct afs_workspace *ws, uint64_t ino)
 
 static void set_holds(struct afs_workspace *ws, uint64_t ino, uint64_t holds)
 {
-	g_hash_table_insert(ws->holds, GSIZE_TO_POINTER(ino), GSIZE_TO_POINTER(holds));
+	ws->held_orphans += holds / MAYBE_ORPHAN - holds_of(ws, ino) / MAYBE_ORPHAN;
+	if (holds)
+		g_hash_table_insert(ws->holds, GSIZE_TO_POINTER(ino), GSIZE_TO_POINTER(holds));
+	else
+		g_hash_table_remove(ws->holds, GSIZE_TO_POINTER(ino));
 }
 
 void afs_hold(struct afs_txn *txn, const struct afs_inode *inode)
@@ -62,6 +67,7 @@ int afs_orphan_make(struct afs_txn *txn, const struct afs_inode *inode)
 	if (!holds)
 		return destroy(txn, *inode);
 	set_holds(txn->ws, inode->ino, holds | MAYBE_ORPHAN);
+	txn->ws->orphaned_ms = afs_system.monotonic_ms();
 	afs_txn_put_inode(txn, inode);
 	afs_orphan_list(txn, inode->ino);
 	return 0;
@@ -88,9 +94,12 @@ static int forget(struct afs_txn *txn, uint64_t ino, uint64_t count)
 		set_holds(txn->ws, ino, holds - count);
 		return 0;
 	}
-	g_hash_table_remove(txn->ws->holds, GSIZE_TO_POINTER(ino));
-	if ((holds & MAYBE_ORPHAN) && reap(txn, ino) < 0)
+	set_holds(txn->ws, ino, 0);
+	if (!(holds & MAYBE_ORPHAN))
+		return 0;
+	if (reap(txn, ino) < 0)
 		txn->ws->orphans_left = true;
+	g_cond_broadcast(&txn->ws->saving.progress); /* for whoever waits at the quota */
 	return 0;
 }
 

@@ -52,6 +52,8 @@ struct afs_workspace {
 	struct afs_generation *active; /* takes new changes; NULL when read-only */
 	GByteArray *change;            /* the running operation's */
 	GHashTable *holds;
+	uint64_t held_orphans;
+	int64_t orphaned_ms; /* when the last of them lost its name */
 	bool orphans_left;   /* some may have no hold */
 	bool reserve_in_use; /* the disk is full, and only deletions may have what is left */
 	uint64_t next_stamp;

@@ -3,6 +3,9 @@
 #include "workspace/saver.h"
 #include "workspace/wait.h"
 
+/* How long space that has been given up may take to come free. */
+#define RELEASE_MS 500
+
 static void restart(struct afs_txn *txn)
 {
 	const struct afs_workspace *ws = txn->ws;
@@ -70,15 +73,27 @@ static bool exceeds(uint64_t quota, uint64_t before, uint64_t after)
 	return quota && after > quota && after > before;
 }
 
-int afs_txn_check_quota(const struct afs_txn *txn, struct afs_usage usage)
+static bool is_recent(int64_t time_ms)
+{
+	return afs_system.monotonic_ms() - time_ms < RELEASE_MS;
+}
+
+static int try_later(struct afs_txn *txn)
+{
+	txn->needs_room = true;
+	return -EWOULDBLOCK;
+}
+
+int afs_txn_check_quota(struct afs_txn *txn, struct afs_usage usage)
 {
 	const struct afs_workspace_config *config = &txn->ws->config;
 	struct afs_usage before = afs_workspace_usage(txn->ws);
 
-	if (exceeds(config->quota_bytes, before.bytes, usage.bytes) ||
-	    exceeds(config->quota_inodes, before.inodes, usage.inodes))
-		return -EDQUOT;
-	return 0;
+	if (!exceeds(config->quota_bytes, before.bytes, usage.bytes) &&
+	    !exceeds(config->quota_inodes, before.inodes, usage.inodes))
+		return 0;
+	/* The kernel lets go of a deleted file only after unlink() has returned. */
+	return txn->ws->held_orphans && is_recent(txn->ws->orphaned_ms) ? try_later(txn) : -EDQUOT;
 }
 
 static bool is_out_of_space(int code)
@@ -93,11 +108,11 @@ static int await_room(struct afs_txn *txn)
 
 	if (is_out_of_space(ws->saving.last_error.code))
 		return afs_fail(&txn->call->err, ENOSPC, "%s", ws->saving.last_error.msg);
-	if (!afs_workspace_staged_bytes(ws))
+	/* A journal file that has just been saved keeps its blocks until its last user closes it. */
+	if (!afs_workspace_staged_bytes(ws) && !ws->saving.busy && !is_recent(ws->saving.progress_ms))
 		return afs_fail(&txn->call->err, ENOSPC, "the disk that holds %s is full", ws->staging->path);
 	afs_saver_hurry(ws);
-	txn->needs_room = true;
-	return -EWOULDBLOCK;
+	return try_later(txn);
 }
 
 static bool has_room(struct afs_txn *txn)

@@ -34,7 +34,7 @@ bool afs_txn_again(struct afs_txn *txn, int *rc);
 
 void afs_txn_put_inode(struct afs_txn *txn, const struct afs_inode *inode);
 /* -EDQUOT if the session may not grow to usage. */
-int afs_txn_check_quota(const struct afs_txn *txn, struct afs_usage usage);
+int afs_txn_check_quota(struct afs_txn *txn, struct afs_usage usage);
 /* Journals and applies the change. payload holds the bytes of its writes. */
 int afs_txn_commit_data(struct afs_txn *txn, struct afs_bytes payload);
 
