@@ -49,7 +49,8 @@ static int save(struct afs_daemon *daemon, json_t *reply, struct afs_error *err)
 	int rc = afs_workspace_sync_labelled(daemon->fs.ws, &call, "sync");
 
 	if (rc < 0)
-		return afs_fail(err, -rc, "NOT everything is in the store (it stays queued): %s",
+		return afs_fail(err, -rc, "NOT everything is in the store%s: %s",
+				afs_workspace_status(daemon->fs.ws).displaced ? "" : " (it stays queued)",
 				call.err.code ? call.err.msg : g_strerror(-rc));
 	json_object_set_new(reply, "commit",
 			    json_integer((json_int_t)afs_workspace_status(daemon->fs.ws).commit));
