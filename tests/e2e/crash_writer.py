@@ -10,7 +10,7 @@ NAMES = [f"{folder}/{number}" for folder in "ab" for number in range(6)]
 
 
 def operations(seed, existing, fsync_share):
-    """Each is one request to the daemon: the kernel splits only writes that start inside a page and leave it."""
+    """Each is one request: the kernel splits only writes that start inside a page and leave it."""
     rng, names = random.Random(seed), set(existing)
     while True:
         name, other = rng.sample(NAMES, 2)
@@ -53,7 +53,7 @@ def perform(kind, name, *rest):
     if kind in ("truncate", "rename", "unlink"):
         getattr(os, kind)(name, *rest)
         return
-    fd = os.open(name, os.O_WRONLY | (os.O_CREAT if kind == "create" else 0))
+    fd = os.open(name, os.O_WRONLY | (os.O_CREAT | os.O_EXCL if kind == "create" else 0))
     if kind == "write":
         offset, data = rest
         assert os.pwrite(fd, data, offset) == len(data)
@@ -63,6 +63,6 @@ def perform(kind, name, *rest):
 
 
 if __name__ == "__main__":
-    for operation in operations(sys.argv[1], filter(os.path.exists, NAMES), float(sys.argv[2])):
+    for operation in operations(sys.argv[1], sys.argv[3:], float(sys.argv[2])):
         perform(*operation)
         os.write(1, b"files durable\n" if operation[0] == "fsync" else b"files\n")

@@ -68,7 +68,7 @@ class Session:
         report = self.host.home / "report"
         report.write_bytes(b"")
         commands = [
-            [sys.executable, "-I", "-S", crash_writer.__file__, seed, fsync_share],
+            [sys.executable, "-I", "-S", crash_writer.__file__, seed, fsync_share, *self.files],
             ["bash", "-c", GIT],
             ["bash", "-c", SQLITE, "-", *self.rng.choice([("EXTRA", " durable"), ("OFF", "")])],
         ]
