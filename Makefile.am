@@ -29,4 +29,5 @@ include src/workspace/local.mk
 include src/fs/local.mk
 include tools/local.mk
 include tests/local.mk
+include tests/fuzz/local.mk
 include bench/local.mk
