@@ -30,4 +30,5 @@ include src/fs/local.mk
 include tools/local.mk
 include tests/local.mk
 include tests/fuzz/local.mk
+include tests/sim/local.mk
 include bench/local.mk

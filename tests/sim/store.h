@@ -1,0 +1,12 @@
+/* One bucket in memory. Each process has its own view of it, in which requests take time and go wrong. */
+#pragma once
+
+#include "host.h"
+
+void sim_store_begin(void);
+/* Repairs all damage. */
+void sim_store_heal(void);
+
+/* With NULL, the checks' view: immediate, undamaged and read-only. */
+struct afs_store *sim_store_new(struct sim_process *process);
+bool sim_store_has(const char *key);
