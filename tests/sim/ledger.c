@@ -100,7 +100,8 @@ static void check_commit(const char *name, const struct afs_entry *entry)
 static void check_opening(const struct sim_process *sender, const char *name)
 {
 	struct session *session = session_of(name);
-	bool leased = !session->closed && sim_now_ms() - session->opened_ms < AFS_LEASE_LAPSE_MS;
+	bool leased =
+		session->epoch && !session->closed && sim_now_ms() - session->opened_ms < AFS_LEASE_LAPSE_MS;
 
 	session->opened_ms = sim_now_ms();
 	for (guint i = 0; i < sim_processes()->len; i++) {
