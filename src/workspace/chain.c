@@ -126,6 +126,10 @@ int afs_chain_commit(GPtrArray *chain, struct afs_writer *writer, struct afs_rea
 {
 	struct afs_uplink uplink = { .reader = reader, .session = writer->session, .epoch = writer->epoch };
 
+	/* Once a torn generation is committed, the one that followed it would seem to fit. That one has been
+	 * removed, and a power cut must not bring it back. */
+	if (chain->len && fsync(link_at(chain, 0)->dir_fd) < 0)
+		return afs_fail_errno(err, "flush the journals' directory");
 	while (chain->len) {
 		AFS_AUTO(afs_entry) *draft = afs_writer_draft(writer, AFS_ENTRY_COMMIT);
 
