@@ -203,3 +203,27 @@ int afs_aws_profile_load(char **env, const char *explicit, GHashTable **ret, str
 	*ret = g_steal_pointer(&settings);
 	return 0;
 }
+
+bool afs_aws_is_true(const char *text)
+{
+	return text && g_ascii_strcasecmp(text, "true") == 0;
+}
+
+const char *afs_aws_configured_endpoint(char **env, GHashTable *profile, const char *service)
+{
+	g_autofree char *upper = g_ascii_strup(service, -1);
+	g_autofree char *variable = g_strconcat("AWS_ENDPOINT_URL_", upper, NULL);
+	g_autofree char *setting = g_strconcat(service, ".endpoint_url", NULL);
+	const char *ignore = afs_aws_getenv(env, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS");
+	const char *from_env = afs_aws_getenv(env, variable) ?: afs_aws_getenv(env, "AWS_ENDPOINT_URL");
+
+	if (afs_aws_is_true(ignore ?: g_hash_table_lookup(profile, "ignore_configured_endpoint_urls")))
+		return NULL;
+	return from_env ?: g_hash_table_lookup(profile, setting) ?: g_hash_table_lookup(profile, "endpoint_url");
+}
+
+char *afs_aws_own_endpoint(const char *service, const char *region)
+{
+	return g_strdup_printf("https://%s.%s.amazonaws.com%s", service, region,
+			       g_str_has_prefix(region, "cn-") ? ".cn" : "");
+}

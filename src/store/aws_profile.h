@@ -21,3 +21,10 @@ const char *afs_aws_profile_name(char **env, const char *explicit);
 /* The chosen profile's settings: those of its services section and of the config file, overridden by the
  * credentials file. Only the default profile may be missing. The caller unrefs *ret. */
 int afs_aws_profile_load(char **env, const char *explicit, GHashTable **ret, struct afs_error *err);
+
+/* Whether text, which may be NULL, is AWS's way to say yes. */
+bool afs_aws_is_true(const char *text);
+/* The endpoint that env or profile sets for a service such as "s3", or NULL. */
+const char *afs_aws_configured_endpoint(char **env, GHashTable *profile, const char *service);
+/* The caller frees it. */
+char *afs_aws_own_endpoint(const char *service, const char *region);

@@ -51,6 +51,12 @@ void afs_http_free(struct afs_http *http)
 	g_free(http);
 }
 
+bool afs_host_is_loopback(const char *host)
+{
+	return g_str_equal(host, "localhost") || g_str_equal(host, "::1") ||
+	       (g_str_has_prefix(host, "127.") && g_hostname_is_ip_address(host));
+}
+
 void afs_http_reply_clear(struct afs_http_reply *reply)
 {
 	g_clear_pointer(&reply->headers, g_hash_table_unref);
@@ -268,12 +274,13 @@ static int explain_failure(const struct exchange *exchange, CURLcode code, struc
 	case CURLE_PEER_FAILED_VERIFICATION:
 		return afs_fail(err, EPROTO,
 				"the server's certificate is not trusted (%s); check the endpoint, or set "
-				"AWS_CA_BUNDLE "
-				"to a file with its authority's certificate",
+				"ca_bundle or AWS_CA_BUNDLE to a file with its authority's certificate",
 				detail);
 	case CURLE_SSL_CACERT_BADFILE:
-		return afs_fail(err, EPROTO,
-				"%s; AWS_CA_BUNDLE must name a readable file of PEM certificates", detail);
+		return afs_fail(
+			err, EPROTO,
+			"%s; ca_bundle or AWS_CA_BUNDLE must name a readable file of PEM certificates",
+			detail);
 	case CURLE_SSL_CONNECT_ERROR:
 		return afs_fail(err, EAGAIN,
 				"TLS failed (%s); if the server has no TLS, its endpoint starts with http://",

@@ -10,6 +10,9 @@ struct afs_http;
 struct afs_http *afs_http_new(const char *ca_bundle, bool bypass_proxy);
 void afs_http_free(struct afs_http *http);
 
+/* host is a name in lower case, or an address without brackets. */
+bool afs_host_is_loopback(const char *host);
+
 struct afs_http_request {
 	const char *method, *url;
 	const GArray *headers; /* of struct afs_field */

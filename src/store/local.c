@@ -162,7 +162,8 @@ static void draft_clear(struct draft *draft)
 	afs_closep(&draft->folder_fd);
 }
 
-static int draft_write(const struct afs_local_store *local, struct afs_bytes body, struct draft *draft)
+/* Returns the draft's descriptor, or a negative errno. */
+static int draft_create(const struct afs_local_store *local, struct draft *draft)
 {
 	draft->folder_fd = afs_local_open_parent(local, AFS_LOCAL_SCRATCH, true);
 	if (draft->folder_fd < 0)
@@ -172,11 +173,12 @@ static int draft_write(const struct afs_local_store *local, struct afs_bytes bod
 	afs_system.random(&nonce, sizeof(nonce));
 	draft->name = g_strdup_printf("%016" G_GINT64_MODIFIER "x", nonce);
 
-	AFS_AUTO_FD int fd =
-		openat(draft->folder_fd, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (fd < 0 || afs_pwrite_all(fd, body, 0) < 0)
-		return negated(errno);
+	int fd = openat(draft->folder_fd, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	return fd < 0 ? negated(errno) : fd;
+}
 
+static int draft_finish(struct draft *draft, int fd)
+{
 	/* Inode numbers are reused and the kernel's own stamps are coarse, so ETags would repeat. */
 	struct timespec now = afs_system.wall_time();
 	if (futimens(fd, (struct timespec[]){ now, now }) < 0 || fsync(fd) < 0)
@@ -236,6 +238,26 @@ static int publish(const struct afs_local_store *local, const struct draft *draf
 	return rc == 0 && fsync(folder_fd) < 0 ? negated(errno) : rc;
 }
 
+/* rc says how writing the draft to fd went. */
+static int conclude(const struct afs_local_store *local, int rc, struct draft *draft, int fd, const char *key,
+		    const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err)
+{
+	if (rc == 0)
+		rc = draft_finish(draft, fd);
+	if (rc == 0) {
+		int races = 0;
+
+		do
+			rc = publish(local, draft, key, put);
+		while (rc == -ENOENT && ++races < MAX_FOLDER_RACES);
+	}
+	if (rc < 0)
+		return afs_local_fail(local, rc == -ENOENT ? EIO : -rc, "write", key, err);
+	if (ret_info)
+		*ret_info = draft->info;
+	return 0;
+}
+
 static int local_put(struct afs_store *store, const char *key, struct afs_bytes body,
 		     const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err)
 {
@@ -246,19 +268,33 @@ static int local_put(struct afs_store *store, const char *key, struct afs_bytes 
 		return afs_error_result(err);
 	afs_store_count(store, (struct afs_store_stats){ .puts = 1, .bytes_written = body.size });
 
-	int rc = draft_write(local, body, &draft);
-	if (rc == 0) {
-		int races = 0;
+	AFS_AUTO_FD int fd = draft_create(local, &draft);
+	return conclude(local, fd < 0 ? fd : afs_pwrite_all(fd, body, 0), &draft, fd, key, put, ret_info,
+			err);
+}
 
-		do
-			rc = publish(local, &draft, key, put);
-		while (rc == -ENOENT && ++races < MAX_FOLDER_RACES);
+static int local_upload(struct afs_store *store, const char *key, const struct afs_source *source,
+			const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err)
+{
+	const struct afs_local_store *local = (struct afs_local_store *)store;
+	__attribute__((cleanup(draft_clear))) struct draft draft = { .folder_fd = -1 };
+
+	if (admit(store, key, err) < 0)
+		return afs_error_result(err);
+
+	g_autofree void *piece = g_malloc(AFS_MIB);
+	AFS_AUTO_FD int fd = draft_create(local, &draft);
+	uint64_t written = 0;
+	int rc = MIN(fd, 0);
+
+	for (ssize_t size = 1; rc == 0 && size > 0; written += (uint64_t)size) {
+		size = afs_source_fill(source, piece, AFS_MIB, err);
+		if (size < 0 || afs_store_check_running(store, err) < 0)
+			return afs_error_result(err);
+		rc = afs_pwrite_all(fd, afs_bytes_at(piece, (size_t)size), written);
 	}
-	if (rc < 0)
-		return afs_local_fail(local, rc == -ENOENT ? EIO : -rc, "write", key, err);
-	if (ret_info)
-		*ret_info = draft.info;
-	return 0;
+	afs_store_count(store, (struct afs_store_stats){ .puts = 1, .bytes_written = written });
+	return conclude(local, rc, &draft, fd, key, put, ret_info, err);
 }
 
 /* Removes the folders above key for as long as they are empty. One that stays is never listed. */
@@ -350,6 +386,7 @@ static const struct afs_store_ops local_ops = {
 	.list = afs_local_list,
 	.now_ms = local_now_ms,
 	.free = local_free,
+	.upload = local_upload,
 };
 
 /* A killed writer leaves its draft behind. Taking one from a live writer only fails its put. */

@@ -6,12 +6,15 @@ libstore_a_SOURCES = \
 	src/store/credentials.c src/store/credentials.h \
 	src/store/http.c src/store/http.h \
 	src/store/local.c src/store/local.h src/store/local_list.c src/store/local_path.c \
+	src/store/optional.c \
 	src/store/retry.c src/store/retry.h \
 	src/store/s3.c src/store/s3.h src/store/s3_fault.c src/store/s3_list.c src/store/s3_request.c \
 	src/store/s3_address.c src/store/s3_address.h \
+	src/store/s3_bucket.c src/store/s3_upload.c src/store/s3_write.c \
 	src/store/s3_xml.c src/store/s3_xml.h \
 	src/store/sigv4.c src/store/sigv4.h \
-	src/store/store.c src/store/store.h
+	src/store/store.c src/store/store.h \
+	src/store/xml.c src/store/xml.h
 
 STORE_TESTS = \
 	tests/unit/test_store_contract \

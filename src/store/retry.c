@@ -13,20 +13,14 @@ struct retry_store {
 	struct afs_attempt_store *inner;
 };
 
-struct retry {
-	struct afs_store *store;
-	int64_t since_ms;
-	unsigned failures;
-};
-
 static struct afs_store *inner_of(struct afs_store *store)
 {
 	return &((struct retry_store *)store)->inner->store;
 }
 
-static struct retry retry_start(struct afs_store *store)
+struct afs_retry afs_retry_start(struct afs_store *store)
 {
-	return (struct retry){ .store = store, .since_ms = afs_system.monotonic_ms() };
+	return (struct afs_retry){ .store = store, .since_ms = afs_system.monotonic_ms() };
 }
 
 static int64_t backoff_ms(unsigned failures)
@@ -38,9 +32,7 @@ static int64_t backoff_ms(unsigned failures)
 	return ceiling_ms / 2 + jitter % (ceiling_ms / 2);
 }
 
-/* Waits and returns true if the attempt that ended with rc should be repeated. Otherwise a failure is in err.
- */
-static bool retry_again(struct retry *retry, int rc, struct afs_error *err)
+bool afs_retry_again(struct afs_retry *retry, int rc, struct afs_error *err)
 {
 	struct afs_store *store = retry->store;
 
@@ -62,32 +54,22 @@ static bool retry_again(struct retry *retry, int rc, struct afs_error *err)
 	return true;
 }
 
-/* The body of a function that evaluates attempt until it has a final result. */
-#define RETURN_RETRIED(store, attempt, err)                                                                  \
-	struct retry retry = retry_start(store);                                                             \
-	int rc = afs_store_check_running(store, err);                                                        \
-	if (rc == 0)                                                                                         \
-		do                                                                                           \
-			rc = (attempt);                                                                      \
-		while (retry_again(&retry, rc, err));                                                        \
-	return rc < 0 ? afs_error_result(err) : 0
-
 static int retry_get(struct afs_store *store, const char *key, const struct afs_get *get, GBytes **ret,
 		     struct afs_object_info *ret_info, struct afs_error *err)
 {
-	RETURN_RETRIED(store, afs_store_get(inner_of(store), key, get, ret, ret_info, err), err);
+	AFS_RETURN_RETRIED(store, afs_store_get(inner_of(store), key, get, ret, ret_info, err), err);
 }
 
 static int retry_head(struct afs_store *store, const char *key, struct afs_object_info *ret,
 		      struct afs_error *err)
 {
-	RETURN_RETRIED(store, afs_store_head(inner_of(store), key, ret, err), err);
+	AFS_RETURN_RETRIED(store, afs_store_head(inner_of(store), key, ret, err), err);
 }
 
 static int retry_put(struct afs_store *store, const char *key, struct afs_bytes body,
 		     const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err)
 {
-	RETURN_RETRIED(store, afs_store_put(inner_of(store), key, body, put, ret_info, err), err);
+	AFS_RETURN_RETRIED(store, afs_store_put(inner_of(store), key, body, put, ret_info, err), err);
 }
 
 struct removal {
@@ -95,7 +77,7 @@ struct removal {
 	size_t count;
 };
 
-static int remove_rest(struct retry *retry, struct removal *rest, struct afs_error *err)
+static int remove_rest(struct afs_retry *retry, struct removal *rest, struct afs_error *err)
 {
 	struct afs_attempt_store *inner = ((struct retry_store *)retry->store)->inner;
 
@@ -107,7 +89,7 @@ static int remove_rest(struct retry *retry, struct removal *rest, struct afs_err
 			return afs_error_result(err);
 		rest->keys += batch;
 		rest->count -= batch;
-		*retry = retry_start(retry->store);
+		*retry = afs_retry_start(retry->store);
 	}
 	return 0;
 }
@@ -116,12 +98,12 @@ static int retry_remove(struct afs_store *store, const char *const *keys, size_t
 {
 	struct removal rest = { keys, count };
 
-	RETURN_RETRIED(store, remove_rest(&retry, &rest, err), err);
+	AFS_RETURN_RETRIED(store, remove_rest(&retry, &rest, err), err);
 }
 
 struct listing {
 	const struct afs_list *list;
-	struct retry *retry;
+	struct afs_retry *retry;
 	GString *last_key;
 	uint64_t visited;
 	bool visit_failed;
@@ -136,7 +118,7 @@ static int visit_and_remember(void *arg, const char *key, const struct afs_objec
 	g_string_assign(listing->last_key, key);
 	listing->visited++;
 	listing->visit_failed = rc < 0;
-	*listing->retry = retry_start(listing->retry->store);
+	*listing->retry = afs_retry_start(listing->retry->store);
 	return rc;
 }
 
@@ -157,7 +139,7 @@ static int list_rest(struct listing *listing, struct afs_error *err)
 static int retry_list(struct afs_store *store, const struct afs_list *list, struct afs_error *err)
 {
 	g_autoptr(GString) last_key = g_string_new(list->start_after);
-	struct retry retry = retry_start(store);
+	struct afs_retry retry = afs_retry_start(store);
 	struct listing listing = { .list = list, .retry = &retry, .last_key = last_key };
 
 	if (afs_store_check_running(store, err) < 0)
@@ -168,7 +150,7 @@ static int retry_list(struct afs_store *store, const struct afs_list *list, stru
 		/* The visitor's own -EAGAIN is final: going on would skip its key. */
 		if (rc == 0 || listing.visit_failed)
 			return rc;
-		if (!retry_again(&retry, rc, err))
+		if (!afs_retry_again(&retry, rc, err))
 			return afs_error_result(err);
 	}
 }
@@ -181,6 +163,49 @@ static int64_t retry_now_ms(struct afs_store *store)
 static int64_t retry_credentials_expiry_ms(struct afs_store *store)
 {
 	return afs_store_credentials_expiry_ms(inner_of(store));
+}
+
+static int retry_upload(struct afs_store *store, const char *key, const struct afs_source *source,
+			const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err)
+{
+	return afs_store_upload(inner_of(store), key, source, put, ret_info, err);
+}
+
+static int retry_list_uploads(struct afs_store *store, const char *prefix, afs_upload_visitor *visit,
+			      void *arg, struct afs_error *err)
+{
+	return afs_store_list_uploads(inner_of(store), prefix, visit, arg, err);
+}
+
+static int retry_list_versions(struct afs_store *store, const char *prefix, afs_version_visitor *visit,
+			       void *arg, struct afs_error *err)
+{
+	return afs_store_list_versions(inner_of(store), prefix, visit, arg, err);
+}
+
+static int retry_abort_upload(struct afs_store *store, const struct afs_open_upload *upload,
+			      struct afs_error *err)
+{
+	AFS_RETURN_RETRIED(store, afs_store_abort_upload(inner_of(store), upload, err), err);
+}
+
+static int retry_set_class(struct afs_store *store, const char *key, const char *storage_class,
+			   struct afs_error *err)
+{
+	AFS_RETURN_RETRIED(store, afs_store_set_class(inner_of(store), key, storage_class, err), err);
+}
+
+static int retry_is_versioned(struct afs_store *store, struct afs_error *err)
+{
+	AFS_RETURN_RETRIED(store, afs_store_is_versioned(inner_of(store), err), err);
+}
+
+static int retry_read_rules(struct afs_store *store, GArray *rules, struct afs_error *err)
+{
+	struct afs_store *inner = inner_of(store);
+
+	AFS_RETURN_RETRIED(store, inner->ops->read_rules ? inner->ops->read_rules(inner, rules, err) : 0,
+			   err);
 }
 
 static void retry_free(struct afs_store *store)
@@ -198,6 +223,13 @@ static const struct afs_store_ops retry_ops = {
 	.now_ms = retry_now_ms,
 	.free = retry_free,
 	.credentials_expiry_ms = retry_credentials_expiry_ms,
+	.upload = retry_upload,
+	.list_uploads = retry_list_uploads,
+	.abort_upload = retry_abort_upload,
+	.set_class = retry_set_class,
+	.list_versions = retry_list_versions,
+	.is_versioned = retry_is_versioned,
+	.read_rules = retry_read_rules,
 };
 
 struct afs_store *afs_retry_store_wrap(struct afs_attempt_store *inner)

@@ -5,19 +5,18 @@
 
 #include "base/system.h"
 
-#define MAX_OBJECT_SIZE (5 * AFS_GIB) /* of one request */
 /* Past the end of any object, yet small enough for a server's signed arithmetic. */
 #define MAX_OFFSET ((uint64_t)1 << 61)
 #define MAX_REMOVE_BATCH 1000
 
-static void add_if_match(GArray *headers, const char *etag)
+void afs_s3_add_etag(GArray *headers, const char *name, const char *etag)
 {
 	g_autofree char *quoted = etag ? g_strconcat("\"", etag, "\"", NULL) : NULL;
 
-	afs_fields_add(headers, "If-Match", quoted);
+	afs_fields_add(headers, name, quoted);
 }
 
-static int describe(const struct afs_http_reply *reply, uint64_t size, struct afs_object_info *ret,
+int afs_s3_describe(const struct afs_http_reply *reply, uint64_t size, struct afs_object_info *ret,
 		    struct afs_error *err)
 {
 	const char *time = afs_http_header(reply, "last-modified") ?: afs_http_header(reply, "date");
@@ -66,13 +65,13 @@ static int send_get(struct afs_s3_store *s3, const char *key, const struct afs_g
 	g_autoptr(GArray) headers = afs_fields_new();
 
 	afs_fields_add(headers, "Range", ranged ? range : NULL);
-	add_if_match(headers, get->if_match);
+	afs_s3_add_etag(headers, "If-Match", get->if_match);
 
 	const struct afs_s3_request request = {
 		.method = "GET",
 		.key = key,
 		.headers = headers,
-		.max_reply_size = MIN(length, MAX_OBJECT_SIZE),
+		.max_reply_size = MIN(length, AFS_S3_MAX_BODY_SIZE),
 		.bill.gets = 1,
 	};
 	return afs_s3_send(s3, &request, reply, err);
@@ -95,7 +94,7 @@ static int get_object(struct afs_s3_store *s3, const char *key, const struct afs
 			(struct afs_store_stats){ .bytes_read = g_bytes_get_size(reply.body) });
 	if (!is_right_range(&reply, get, &size))
 		return afs_fail(err, EPROTO, "the server did not send the range that was asked for");
-	if (describe(&reply, size, ret_info, err) < 0)
+	if (afs_s3_describe(&reply, size, ret_info, err) < 0)
 		return afs_error_result(err);
 	*ret = g_steal_pointer(&reply.body);
 	return 0;
@@ -121,7 +120,7 @@ static int head_object(struct afs_s3_store *s3, const char *key, struct afs_obje
 		return afs_fail(err, EPROTO,
 				"the answer has no length; check that the endpoint is an S3 server");
 	if (rc == 0)
-		return describe(&reply, size, ret, err);
+		return afs_s3_describe(&reply, size, ret, err);
 	if (reply.status == 404 && s3->bucket_seen)
 		return afs_fail(err, ENOENT, "no such object");
 	if (rc == -EAGAIN || reply.status == 0)
@@ -138,46 +137,6 @@ static int s3_head(struct afs_store *store, const char *key, struct afs_object_i
 	struct afs_s3_store *s3 = (struct afs_s3_store *)store;
 
 	return head_object(s3, key, ret, err) < 0 ? afs_s3_wrap(s3, "look up", key, err) : 0;
-}
-
-static int put_object(struct afs_s3_store *s3, const char *key, struct afs_bytes body,
-		      const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err)
-{
-	g_autoptr(GArray) headers = afs_fields_new();
-	AFS_AUTO_REPLY reply = { 0 };
-
-	if (body.size > MAX_OBJECT_SIZE)
-		return afs_fail(err, EFBIG, "an object may be at most 5 GiB");
-	afs_fields_add(headers, "Content-Type", put->content_type ?: "application/octet-stream");
-	afs_fields_add(headers, "x-amz-storage-class", put->storage_class);
-	afs_fields_add(headers, "If-None-Match", put->create_only ? "*" : NULL);
-	add_if_match(headers, put->if_match);
-
-	const struct afs_s3_request request = {
-		.method = "PUT",
-		.key = key,
-		.headers = headers,
-		.body = body,
-		.bill = { .puts = 1, .bytes_written = body.size },
-	};
-	int rc = afs_s3_send(s3, &request, &reply, err);
-	if (rc == -ESTALE && put->create_only)
-		return afs_fail(err, EEXIST, "the object exists");
-	if (rc == -ENOENT)
-		return afs_fail(err, put->if_match ? ESTALE : EAGAIN, "the object has been removed");
-	if (rc < 0 || describe(&reply, body.size, ret_info, err) < 0)
-		return afs_error_result(err);
-	if (ret_info && put->storage_class)
-		g_strlcpy(ret_info->storage_class, put->storage_class, sizeof(ret_info->storage_class));
-	return 0;
-}
-
-static int s3_put(struct afs_store *store, const char *key, struct afs_bytes body, const struct afs_put *put,
-		  struct afs_object_info *ret_info, struct afs_error *err)
-{
-	struct afs_s3_store *s3 = (struct afs_s3_store *)store;
-
-	return put_object(s3, key, body, put, ret_info, err) < 0 ? afs_s3_wrap(s3, "write", key, err) : 0;
 }
 
 static int remove_singly(struct afs_s3_store *s3, const char *const *keys, size_t count,
@@ -259,7 +218,11 @@ static void s3_free(struct afs_store *store)
 {
 	struct afs_s3_store *s3 = (struct afs_s3_store *)store;
 
+	afs_store_abort(s3->attempts.front); /* ends a renewal of the keys */
 	afs_http_free(s3->http);
+	g_slist_free_full(s3->moves, (GDestroyNotify)afs_s3_address_free);
+	g_mutex_clear(&s3->moves_lock);
+	g_free(s3->sse_kms_key);
 	afs_credentials_free(s3->credentials);
 	afs_s3_address_free(s3->address);
 	g_free(s3);
@@ -268,19 +231,29 @@ static void s3_free(struct afs_store *store)
 static const struct afs_store_ops s3_ops = {
 	.get = s3_get,
 	.head = s3_head,
-	.put = s3_put,
+	.put = afs_s3_put,
 	.remove = s3_remove,
 	.list = afs_s3_list,
 	.now_ms = s3_now_ms,
 	.free = s3_free,
 	.credentials_expiry_ms = s3_credentials_expiry_ms,
+	.upload = afs_s3_upload,
+	.list_uploads = afs_s3_list_uploads,
+	.abort_upload = afs_s3_abort_upload,
+	.set_class = afs_s3_set_class,
+	.list_versions = afs_s3_list_versions,
+	.is_versioned = afs_s3_is_versioned,
+	.read_rules = afs_s3_read_rules,
 };
 
 int afs_s3_store_open(const struct afs_store_config *config, struct afs_store **ret, struct afs_error *err)
 {
 	g_auto(GStrv) env = g_get_environ();
 	struct afs_s3_address *address = NULL;
+	bool wants_s3_keys = g_strcmp0(config->sse, "s3") == 0;
 
+	if (wants_s3_keys && config->sse_kms_key)
+		return afs_fail(err, EINVAL, "sse_kms_key goes with sse=kms, not with sse=s3");
 	if (afs_s3_address_resolve(config, env, &address, err) < 0)
 		return afs_error_result(err);
 
@@ -288,6 +261,11 @@ int afs_s3_store_open(const struct afs_store_config *config, struct afs_store **
 	afs_store_init(&s3->attempts.store, &s3_ops, g_strdup(address->url), g_strdup(address->identity));
 	s3->attempts.remove_batch = MAX_REMOVE_BATCH;
 	s3->address = address;
+	s3->route = address;
+	g_mutex_init(&s3->moves_lock);
+	if (config->sse || config->sse_kms_key)
+		s3->sse = wants_s3_keys ? "AES256" : "aws:kms";
+	s3->sse_kms_key = g_strdup(config->sse_kms_key);
 	s3->credentials =
 		afs_credentials_new(afs_aws_key_sources, &(struct afs_key_query){ env, config->profile });
 	s3->http = afs_http_new(address->ca_bundle, address->is_loopback);

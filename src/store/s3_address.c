@@ -2,6 +2,7 @@
 
 #include "store/aws_profile.h"
 #include "store/backend.h"
+#include "store/http.h"
 
 #define LOWER_AND_DIGITS G_CSET_a_2_z G_CSET_DIGITS
 #define ALPHANUMERIC G_CSET_A_2_Z LOWER_AND_DIGITS
@@ -53,22 +54,6 @@ static int parse_url(const char *url, struct afs_s3_address *address, struct afs
 	return 0;
 }
 
-static char *choose_endpoint(const struct afs_store_config *config, char **env, GHashTable *profile,
-			     const char *region)
-{
-	const char *ignore = afs_aws_getenv(env, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS")
-				     ?: g_hash_table_lookup(profile, "ignore_configured_endpoint_urls");
-	const char *endpoint = config->endpoint;
-
-	if (!endpoint && (!ignore || g_ascii_strcasecmp(ignore, "true") != 0))
-		endpoint = afs_aws_getenv(env, "AWS_ENDPOINT_URL_S3") ?: afs_aws_getenv(env, "AWS_ENDPOINT_URL")
-				   ?: g_hash_table_lookup(profile, "s3.endpoint_url") ?: g_hash_table_lookup(profile, "endpoint_url");
-	if (endpoint)
-		return g_strstrip(g_strdup(endpoint));
-	return g_strconcat("https://s3.", region, ".amazonaws.com",
-			   g_str_has_prefix(region, "cn-") ? ".cn" : "", NULL);
-}
-
 static bool is_endpoint(GUri *uri)
 {
 	const char *const schemes[] = { "http", "https", NULL };
@@ -111,9 +96,23 @@ static int choose_virtual(const char *style, const char *host, const char *bucke
 		g_str_has_suffix(host, ".myqcloud.com"));
 }
 
-static int locate(struct afs_s3_address *address, const char *endpoint, const char *style,
-		  struct afs_error *err)
+static const char *forbid_overwrite_header(const char *provider, const char *host)
 {
+	if (provider ? g_str_equal(provider, "oss") : g_str_has_suffix(host, ".aliyuncs.com"))
+		return "x-oss-forbid-overwrite";
+	if (provider ? g_str_equal(provider, "cos") : g_str_has_suffix(host, ".myqcloud.com"))
+		return "x-cos-forbid-overwrite";
+	return NULL;
+}
+
+static int locate(struct afs_s3_address *address, const char *provider, struct afs_error *err)
+{
+	if (!consists_of(address->region, ALPHANUMERIC "-_"))
+		return afs_fail(err, EINVAL,
+				"the region must be a name such as us-east-1, with no quotes or spaces");
+
+	g_autofree char *endpoint =
+		address->endpoint ? g_strdup(address->endpoint) : afs_aws_own_endpoint("s3", address->region);
 	g_autoptr(GUri) uri = g_uri_parse(endpoint, G_URI_FLAGS_NONE, NULL);
 	if (!is_endpoint(uri))
 		return afs_fail(err, EINVAL,
@@ -121,7 +120,7 @@ static int locate(struct afs_s3_address *address, const char *endpoint, const ch
 				"with no user, password or query");
 
 	g_autofree char *host = g_ascii_strdown(g_uri_get_host(uri), -1);
-	int is_virtual = choose_virtual(style, host, address->bucket, err);
+	int is_virtual = choose_virtual(address->style, host, address->bucket, err);
 	if (is_virtual < 0)
 		return is_virtual;
 
@@ -137,8 +136,8 @@ static int locate(struct afs_s3_address *address, const char *endpoint, const ch
 	address->host = address->origin + strlen(scheme) + strlen("://");
 	address->bucket_path = is_virtual ? g_strconcat("/", base, NULL) : g_strdup(path);
 	address->identity = g_strconcat(server, path, address->prefix, NULL);
-	address->is_loopback = g_str_equal(host, "localhost") || g_str_equal(host, "::1") ||
-			       (g_str_has_prefix(host, "127.") && g_hostname_is_ip_address(host));
+	address->is_loopback = afs_host_is_loopback(host);
+	address->forbid_overwrite = forbid_overwrite_header(provider, host);
 	return 0;
 }
 
@@ -154,12 +153,9 @@ int afs_s3_address_resolve(const struct afs_store_config *config, char **env, st
 
 	const char *region = config->region ?: afs_aws_getenv(env, "AWS_REGION") ?: afs_aws_getenv(env, "AWS_DEFAULT_REGION");
 	address->region = g_strstrip(g_strdup(region ?: g_hash_table_lookup(profile, "region") ?: "us-east-1"));
-	if (!consists_of(address->region, ALPHANUMERIC "-_"))
-		return afs_fail(err, EINVAL,
-				"the region must be a name such as us-east-1, with no quotes or spaces");
 
 	address->ca_bundle =
-		g_strdup(afs_aws_getenv(env, "AWS_CA_BUNDLE") ?: g_hash_table_lookup(profile, "ca_bundle"));
+		g_strdup(config->ca_bundle ?: afs_aws_getenv(env, "AWS_CA_BUNDLE") ?: g_hash_table_lookup(profile, "ca_bundle"));
 	if (address->ca_bundle) {
 		/* A daemon leaves its working directory. */
 		g_autofree char *given = address->ca_bundle;
@@ -167,10 +163,29 @@ int afs_s3_address_resolve(const struct afs_store_config *config, char **env, st
 		address->ca_bundle = g_canonicalize_filename(given, NULL);
 	}
 
-	g_autofree char *endpoint = choose_endpoint(config, env, profile, address->region);
-	const char *style = config->addressing ?: g_hash_table_lookup(profile, "s3.addressing_style") ?: "auto";
-	if (locate(address, endpoint, style, err) < 0)
+	const char *endpoint = config->endpoint ?: afs_aws_configured_endpoint(env, profile, "s3");
+	address->endpoint = endpoint ? g_strstrip(g_strdup(endpoint)) : NULL;
+	address->style = g_strdup(config->addressing ?: g_hash_table_lookup(profile, "s3.addressing_style") ?: "auto");
+	if (locate(address, config->provider, err) < 0)
 		return afs_error_result(err);
+	*ret = g_steal_pointer(&address);
+	return 0;
+}
+
+int afs_s3_address_move(const struct afs_s3_address *from, const char *region, struct afs_s3_address **ret,
+			struct afs_error *err)
+{
+	AFS_AUTO(afs_s3_address) *address = g_new0(struct afs_s3_address, 1);
+
+	address->region = g_strdup(region);
+	address->endpoint = g_strdup(from->endpoint);
+	address->style = g_strdup(from->style);
+	address->ca_bundle = g_strdup(from->ca_bundle);
+	if (parse_url(from->url, address, err) < 0 || locate(address, NULL, err) < 0)
+		return afs_error_result(err);
+	if (!g_str_equal(address->identity, from->identity))
+		return afs_fail(err, EINVAL, "%s is in another part of AWS", region);
+	address->forbid_overwrite = from->forbid_overwrite;
 	*ret = g_steal_pointer(&address);
 	return 0;
 }
@@ -185,6 +200,8 @@ void afs_s3_address_free(struct afs_s3_address *address)
 	g_free(address->origin);
 	g_free(address->bucket_path);
 	g_free(address->ca_bundle);
+	g_free(address->endpoint);
+	g_free(address->style);
 	g_free(address->url);
 	g_free(address->identity);
 	g_free(address);

@@ -8,6 +8,10 @@ static const struct rule {
 	const char *advice; /* NULL: the server's own message says it best */
 } rules[] = {
 	{ "NoSuchKey", 0, ENOENT, "no such object" },
+	{ "NoSuchUpload", 0, ENOENT, "no such upload" },
+	{ "NoSuchLifecycleConfiguration", 0, ENOENT, "no lifecycle rules" },
+	{ "NoSuchLifecycle", 0, ENOENT, "no lifecycle rules" },
+	{ "PreconditionFailed", 0, ESTALE, "the object has changed" },
 	{ "NoSuchBucket", 0, ENXIO,
 	  "the bucket does not exist; create it, or check its name and the endpoint" },
 	{ "InvalidBucketName", 0, ENXIO, "the server does not allow this bucket name; check it" },
@@ -54,7 +58,7 @@ static struct rule find_rule(long status, const char *code)
 	return (struct rule){ .error = status >= 500 ? EAGAIN : EPROTO };
 }
 
-static bool is_wrong_region(long status, const struct afs_s3_fault *fault)
+bool afs_s3_is_wrong_region(long status, const struct afs_s3_fault *fault)
 {
 	return *fault->region &&
 	       (status / 100 == 3 || g_str_equal(fault->code, "AuthorizationHeaderMalformed") ||
@@ -81,7 +85,7 @@ void afs_s3_explain(long status, const struct afs_s3_fault *fault, const char *k
 	struct rule rule = find_rule(status, fault->code);
 	g_autoptr(GString) text = g_string_new(rule.advice);
 
-	if (is_wrong_region(status, fault))
+	if (afs_s3_is_wrong_region(status, fault))
 		g_string_printf(text, "the bucket is in another region; set the region to %s", fault->region);
 	else if (!rule.advice)
 		g_string_printf(text, "%s%s", *fault->message ? fault->message : "the request failed",

@@ -10,6 +10,7 @@
 #define USUAL_STALL_MS 3000
 #define MAX_STALL_MS 20000
 #define SLOW_REQUEST_FACTOR 5
+#define MAX_REGIONS 8
 #define MAX_SHOWN_KEY 120
 #define SHA256_OF_NOTHING "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
@@ -50,13 +51,12 @@ static const char *add_checksum(GArray *headers, struct afs_bytes body)
 }
 
 /* path and query are encoded. */
-static GArray *signed_headers(const struct afs_s3_store *s3, const struct afs_s3_request *request,
-			      const char *path, const char *query, const struct afs_keys *keys)
+static GArray *signed_headers(const struct afs_s3_store *s3, const struct afs_s3_address *address,
+			      const struct afs_s3_request *request, const char *path, const char *query,
+			      const struct afs_keys *keys)
 {
 	GArray *headers = afs_fields_new();
-	time_t now = (afs_wall_ms() + s3->clock_offset_ms) / 1000;
-	char timestamp[32] = "";
-	struct tm utc;
+	g_autofree char *timestamp = afs_sigv4_timestamp(afs_wall_ms() + s3->clock_offset_ms);
 	const struct afs_sigv4_request signing = {
 		.method = request->method,
 		.path = path,
@@ -64,18 +64,12 @@ static GArray *signed_headers(const struct afs_s3_store *s3, const struct afs_s3
 		.headers = headers,
 		.payload_hash = add_checksum(headers, request->body),
 		.timestamp = timestamp,
-		.region = s3->address->region,
+		.region = address->region,
 		.service = "s3",
 	};
 
-	if (gmtime_r(&now, &utc))
-		strftime(timestamp, sizeof(timestamp), "%Y%m%dT%H%M%SZ", &utc);
-	for (guint i = 0; request->headers && i < request->headers->len; i++) {
-		const struct afs_field *field = &g_array_index(request->headers, struct afs_field, i);
-
-		afs_fields_add(headers, field->name, field->value);
-	}
-	afs_fields_add(headers, "Host", s3->address->host);
+	afs_fields_add_all(headers, request->headers);
+	afs_fields_add(headers, "Host", address->host);
 	afs_fields_add(headers, "x-amz-date", timestamp);
 	afs_fields_add(headers, "x-amz-content-sha256", signing.payload_hash);
 	afs_fields_add(headers, "x-amz-security-token", keys->token);
@@ -85,17 +79,17 @@ static GArray *signed_headers(const struct afs_s3_store *s3, const struct afs_s3
 	return headers;
 }
 
-static int exchange(struct afs_s3_store *s3, const struct afs_s3_request *request,
-		    const struct afs_keys *keys, struct afs_http_reply *reply, struct afs_error *err)
+static int exchange(struct afs_s3_store *s3, const struct afs_s3_address *address,
+		    const struct afs_s3_request *request, const struct afs_keys *keys,
+		    struct afs_http_reply *reply, struct afs_error *err)
 {
-	const struct afs_s3_address *address = s3->address;
 	struct afs_store *front = s3->attempts.front;
 	g_autofree char *raw_path =
 		g_strconcat(address->bucket_path, request->key ? address->prefix : NULL, request->key, NULL);
 	g_autofree char *path = afs_sigv4_encode_path(raw_path);
 	g_autofree char *query = afs_sigv4_encode_query(request->query);
 	g_autofree char *url = g_strconcat(address->origin, path, *query ? "?" : "", query, NULL);
-	g_autoptr(GArray) headers = signed_headers(s3, request, path, query, keys);
+	g_autoptr(GArray) headers = signed_headers(s3, address, request, path, query, keys);
 	const struct afs_http_request http = {
 		.method = request->method,
 		.url = url,
@@ -114,22 +108,57 @@ static int exchange(struct afs_s3_store *s3, const struct afs_s3_request *reques
 	return 0;
 }
 
-static int judge(struct afs_s3_store *s3, const struct afs_http_reply *reply, const struct afs_keys *keys,
+static bool has_root(const struct afs_http_reply *reply, const char *root)
+{
+	AFS_AUTO(afs_xml_document) *document = afs_xml_parse(afs_bytes_of(reply->body));
+
+	return document && g_str_equal(document->root, root);
+}
+
+static int judge(struct afs_s3_store *s3, const struct afs_s3_request *request,
+		 const struct afs_http_reply *reply, const struct afs_keys *keys, struct afs_s3_fault *fault,
 		 struct afs_error *err)
 {
-	if (afs_http_is_success(reply->status)) {
+	bool is_success = afs_http_is_success(reply->status);
+
+	if (is_success && (!request->root || has_root(reply, request->root))) {
 		s3->bucket_seen = true;
 		return 0;
 	}
 
-	struct afs_s3_fault fault = afs_s3_parse_fault(afs_bytes_of(reply->body));
-	if (!*fault.region)
-		g_strlcpy(fault.region, afs_http_header(reply, "x-amz-bucket-region") ?: "",
-			  sizeof(fault.region));
-	afs_s3_explain(reply->status, &fault, keys->origin, err);
-	if (*fault.code && (err->code == ENOENT || err->code == ENXIO))
+	*fault = afs_s3_parse_fault(afs_bytes_of(reply->body));
+	if (is_success && !*fault->code)
+		return afs_fail(err, EAGAIN, "the answer is not a whole %s", request->root);
+	if (!*fault->region)
+		g_strlcpy(fault->region, afs_http_header(reply, "x-amz-bucket-region") ?: "",
+			  sizeof(fault->region));
+	afs_s3_explain(reply->status, fault, keys->origin, err);
+	if (*fault->code && (err->code == ENOENT || err->code == ENXIO))
 		s3->bucket_seen = err->code == ENOENT;
 	return afs_error_result(err);
+}
+
+/* True if requests now go to the region that a refusal names. A redirect from a configured endpoint would
+ * need another host, which only the user may choose. */
+static bool follow_region(struct afs_s3_store *s3, const struct afs_s3_address *used, long status,
+			  const struct afs_s3_fault *fault)
+{
+	if (!afs_s3_is_wrong_region(status, fault) || g_str_equal(fault->region, used->region) ||
+	    (used->endpoint && status / 100 == 3))
+		return false;
+
+	AFS_LOCKED(&s3->moves_lock);
+	struct afs_s3_address *moved = NULL;
+	struct afs_error ignored;
+
+	if (s3->route != used)
+		return true;
+	if (g_slist_length(s3->moves) == MAX_REGIONS ||
+	    afs_s3_address_move(used, fault->region, &moved, &ignored) < 0)
+		return false;
+	s3->moves = g_slist_prepend(s3->moves, moved);
+	s3->route = moved;
+	return true;
 }
 
 int afs_s3_send(struct afs_s3_store *s3, const struct afs_s3_request *request, struct afs_http_reply *reply,
@@ -138,20 +167,32 @@ int afs_s3_send(struct afs_s3_store *s3, const struct afs_s3_request *request, s
 	if (request->key && afs_store_check_key(request->key, err) < 0)
 		return afs_error_result(err);
 
-	for (bool reloaded = false;; reloaded = true) {
+	for (bool reloaded = false, moved = false;;) {
+		const struct afs_s3_address *route = s3->route;
 		AFS_AUTO(afs_keys) *keys = NULL;
+		struct afs_s3_fault fault = { 0 };
 
 		afs_http_reply_clear(reply);
 		reply->status = 0;
 		if (afs_store_check_running(s3->attempts.front, err) < 0 ||
 		    afs_credentials_get(s3->credentials, &keys, err) < 0 ||
-		    exchange(s3, request, keys, reply, err) < 0)
+		    exchange(s3, route, request, keys, reply, err) < 0)
 			return afs_error_result(err);
 
-		int rc = judge(s3, reply, keys, err);
-		if (rc != -EACCES || reloaded || !afs_credentials_reload(s3->credentials, keys))
+		int rc = judge(s3, request, reply, keys, &fault, err);
+		if (!moved && follow_region(s3, route, reply->status, &fault))
+			moved = true;
+		else if (rc == -EACCES && !reloaded && afs_credentials_reload(s3->credentials, keys))
+			reloaded = true;
+		else
 			return rc;
 	}
+}
+
+int afs_s3_send_patiently(struct afs_s3_store *s3, const struct afs_s3_request *request,
+			  struct afs_http_reply *reply, struct afs_error *err)
+{
+	AFS_RETURN_RETRIED(s3->attempts.front, afs_s3_send(s3, request, reply, err), err);
 }
 
 void afs_s3_add_context(const struct afs_s3_store *s3, const char *verb, const char *key,
@@ -159,7 +200,7 @@ void afs_s3_add_context(const struct afs_s3_store *s3, const char *verb, const c
 {
 	/* A long key must not push the cause out of the message. */
 	afs_error_prefix(err, "%s %.*s/%.*s at %s", verb, MAX_SHOWN_KEY, s3->address->url, MAX_SHOWN_KEY, key,
-			 s3->address->origin);
+			 s3->route->origin);
 
 	g_autofree char *printable = afs_printable(err->msg);
 	g_strlcpy(err->msg, printable, sizeof(err->msg));

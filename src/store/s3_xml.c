@@ -1,83 +1,8 @@
 #include "store/s3_xml.h"
 
-#include <expat.h>
+#include "store/xml.h"
 
-#define MAX_PATH_LENGTH 256
 #define MAX_PAGE_ENTRIES 10000
-
-/* Called at each element's end, with its path from the root, as in "/Error/Code". False rejects the document.
- */
-typedef bool element_fn(void *arg, const char *path, const char *text);
-
-struct reader {
-	XML_Parser parser;
-	GString *path, *text;
-	element_fn *on_element;
-	void *arg;
-	bool rejected;
-};
-
-static void reject(struct reader *reader)
-{
-	reader->rejected = true;
-	XML_StopParser(reader->parser, XML_FALSE);
-}
-
-static void on_start(void *arg, const char *name, G_GNUC_UNUSED const char **attributes)
-{
-	struct reader *reader = arg;
-
-	g_string_append_c(reader->path, '/');
-	g_string_append(reader->path, name);
-	g_string_truncate(reader->text, 0);
-	if (reader->path->len > MAX_PATH_LENGTH)
-		reject(reader);
-}
-
-static void on_text(void *arg, const char *text, int length)
-{
-	g_string_append_len(((struct reader *)arg)->text, text, length);
-}
-
-static void on_end(void *arg, const char *name)
-{
-	struct reader *reader = arg;
-
-	if (reader->rejected || !reader->on_element(reader->arg, reader->path->str, reader->text->str))
-		reject(reader);
-	g_string_truncate(reader->path, reader->path->len - strlen(name) - 1);
-	g_string_truncate(reader->text, 0);
-}
-
-/* Without a DOCTYPE there are no entities to expand. */
-static void on_doctype(void *arg, G_GNUC_UNUSED const char *name, G_GNUC_UNUSED const char *system_id,
-		       G_GNUC_UNUSED const char *public_id, G_GNUC_UNUSED int has_subset)
-{
-	reject(arg);
-}
-
-static bool read_xml(struct afs_bytes xml, element_fn *on_element, void *arg)
-{
-	g_autoptr(GString) path = g_string_new(NULL);
-	g_autoptr(GString) text = g_string_new(NULL);
-	struct reader reader = { XML_ParserCreate(NULL), path, text, on_element, arg, false };
-
-	if (!reader.parser)
-		return false;
-	XML_SetUserData(reader.parser, &reader);
-	XML_SetElementHandler(reader.parser, on_start, on_end);
-	XML_SetCharacterDataHandler(reader.parser, on_text);
-	XML_SetStartDoctypeDeclHandler(reader.parser, on_doctype);
-
-	/* A slow answer is kept alive with spaces, which XML does not allow before its declaration. */
-	while (xml.size && g_ascii_isspace(*xml.data))
-		xml = afs_bytes_at(xml.data + 1, xml.size - 1);
-
-	bool is_whole = xml.size <= INT_MAX && XML_Parse(reader.parser, (const char *)xml.data, (int)xml.size,
-							 XML_TRUE) == XML_STATUS_OK;
-	XML_ParserFree(reader.parser);
-	return is_whole;
-}
 
 static bool on_fault_element(void *arg, const char *path, const char *text)
 {
@@ -96,7 +21,7 @@ struct afs_s3_fault afs_s3_parse_fault(struct afs_bytes xml)
 {
 	struct afs_s3_fault fault = { 0 };
 
-	read_xml(xml, on_fault_element, &fault);
+	afs_xml_read(xml, on_fault_element, &fault);
 	return fault;
 }
 
@@ -147,7 +72,7 @@ int afs_s3_parse_removal(struct afs_bytes xml, struct afs_s3_fault *ret, struct 
 {
 	struct removal removal = { 0 };
 
-	if (!read_xml(xml, on_removal_element, &removal) || (!removal.is_result && !*removal.first.code))
+	if (!afs_xml_read(xml, on_removal_element, &removal) || (!removal.is_result && !*removal.first.code))
 		return afs_fail(err, EAGAIN, "the answer to a removal is damaged");
 	*ret = removal.first;
 	return 0;
@@ -166,16 +91,6 @@ bool afs_s3_parse_etag(const char *text, struct afs_object_info *info)
 bool afs_s3_parse_size(const char *text, uint64_t *ret)
 {
 	return text && g_ascii_string_to_unsigned(text, 10, 0, INT64_MAX, ret, NULL);
-}
-
-static bool parse_time(const char *text, int64_t *ret_ms)
-{
-	g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
-	g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(text, utc);
-
-	if (time)
-		*ret_ms = g_date_time_to_unix(time) * 1000 + g_date_time_get_microsecond(time) / 1000;
-	return time != NULL;
 }
 
 struct page_reader {
@@ -220,7 +135,7 @@ static bool on_page_element(void *arg, const char *path, const char *text)
 	if (g_str_equal(path, "/Contents/Size"))
 		return reader->has_size = afs_s3_parse_size(text, &info->size);
 	if (g_str_equal(path, "/Contents/LastModified"))
-		return reader->has_time = parse_time(text, &info->modified_ms);
+		return reader->has_time = afs_parse_iso_time(text, &info->modified_ms);
 	if (g_str_equal(path, "/Contents/ETag"))
 		return afs_s3_parse_etag(text, info);
 	if (g_str_equal(path, "/Contents") || g_str_equal(path, "/CommonPrefixes"))
@@ -239,13 +154,20 @@ static bool on_page_element(void *arg, const char *path, const char *text)
 	return true;
 }
 
+char *afs_s3_decode_key(const char *encoded)
+{
+	g_autofree char *spaced = g_strdelimit(g_strdup(encoded), "+", ' ');
+
+	return g_uri_unescape_string(spaced, NULL);
+}
+
 static bool decode_keys(GArray *entries)
 {
 	for (guint i = 0; i < entries->len; i++) {
 		struct afs_s3_entry *entry = &g_array_index(entries, struct afs_s3_entry, i);
-		g_autofree char *encoded = g_strdelimit(entry->key, "+", ' ');
+		g_autofree char *encoded = entry->key;
 
-		entry->key = g_uri_unescape_string(encoded, NULL);
+		entry->key = afs_s3_decode_key(encoded);
 		if (!entry->key)
 			return false;
 	}
@@ -270,7 +192,7 @@ int afs_s3_parse_page(struct afs_bytes xml, struct afs_s3_page **ret, struct afs
 	page->entries = g_array_new(FALSE, FALSE, sizeof(struct afs_s3_entry));
 	g_array_set_clear_func(page->entries, entry_clear);
 
-	bool is_whole = read_xml(xml, on_page_element, &reader);
+	bool is_whole = afs_xml_read(xml, on_page_element, &reader);
 	entry_clear(&reader.entry);
 	if (is_whole && !reader.is_listing)
 		return afs_fail(
@@ -295,4 +217,51 @@ void afs_s3_page_free(struct afs_s3_page *page)
 	g_array_unref(page->entries);
 	g_free(page->next_token);
 	g_free(page);
+}
+
+void afs_s3_parse_rules(const struct afs_xml_document *document, const char *prefix, GArray *rules)
+{
+	for (guint i = 0; i < document->records->len; i++) {
+		const struct afs_xml_record *record =
+			&g_array_index(document->records, struct afs_xml_record, i);
+		const char *const places[] = { "Filter/And/Prefix", "Filter/Prefix", "Prefix" };
+		const char *own = "";
+
+		for (size_t place = 0; place < G_N_ELEMENTS(places) && !*own; place++)
+			own = afs_xml_field(record, places[place]) ?: "";
+		if (g_strcmp0(afs_xml_field(record, "Status"), "Enabled") != 0 ||
+		    !(g_str_has_prefix(own, prefix) || g_str_has_prefix(prefix, own)))
+			continue;
+
+		struct afs_bucket_rule rule = {
+			.id = g_strdup(afs_xml_field(record, "ID") ?: ""),
+			.prefix = g_strdup(own + MIN(strlen(own), strlen(prefix))),
+			.needs_tag = *(afs_xml_field(record, "Filter/Tag/Key") ?: "") ||
+				     *(afs_xml_field(record, "Filter/And/Tag/Key") ?: ""),
+			.expires_objects = afs_xml_field(record, "Expiration/Days") ||
+					   afs_xml_field(record, "Expiration/Date"),
+			.expires_old_versions =
+				afs_xml_field(record, "NoncurrentVersionExpiration/NoncurrentDays") != NULL,
+			.classes =
+				g_strsplit(afs_xml_field(record, "Transition/StorageClass") ?: "", "\n", -1),
+		};
+		g_array_append_val(rules, rule);
+	}
+}
+
+bool afs_s3_parse_version(const struct afs_xml_record *record, struct afs_version *ret)
+{
+	*ret = (struct afs_version){
+		.id = afs_xml_field(record, "VersionId") ?: "null",
+		.is_current = g_strcmp0(afs_xml_field(record, "IsLatest"), "true") == 0,
+		.is_delete_marker = g_str_equal(record->name, "DeleteMarker"),
+	};
+	if (!afs_parse_iso_time(afs_xml_field(record, "LastModified"), &ret->info.modified_ms))
+		return false;
+	if (ret->is_delete_marker)
+		return true;
+	g_strlcpy(ret->info.storage_class, afs_xml_field(record, "StorageClass") ?: "STANDARD",
+		  sizeof(ret->info.storage_class));
+	return afs_s3_parse_size(afs_xml_field(record, "Size"), &ret->info.size) &&
+	       afs_s3_parse_etag(afs_xml_field(record, "ETag") ?: "", &ret->info);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "store/store.h"
+#include "store/xml.h"
 
 /* Each field is empty if the server did not give it. */
 struct afs_s3_fault {
@@ -33,6 +34,14 @@ struct afs_s3_page {
 int afs_s3_parse_page(struct afs_bytes xml, struct afs_s3_page **ret, struct afs_error *err);
 void afs_s3_page_free(struct afs_s3_page *page);
 AFS_DEFINE_AUTO(afs_s3_page, afs_s3_page_free)
+
+/* Undoes encoding-type=url. NULL if it is malformed; the caller frees it. */
+char *afs_s3_decode_key(const char *encoded);
+
+/* Adds to rules those of a LifecycleConfiguration that can match keys under prefix. */
+void afs_s3_parse_rules(const struct afs_xml_document *document, const char *prefix, GArray *rules);
+/* Reads a Version or DeleteMarker, but for its key. *ret borrows from record. False if it is damaged. */
+bool afs_s3_parse_version(const struct afs_xml_record *record, struct afs_version *ret);
 
 /* These two also read headers. They return false on a value that is NULL or does not fit. */
 bool afs_s3_parse_etag(const char *text, struct afs_object_info *info);

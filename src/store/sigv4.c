@@ -28,6 +28,15 @@ void afs_fields_add(GArray *fields, const char *name, const char *value)
 		g_array_append_vals(fields, &(struct afs_field){ g_strdup(name), g_strdup(value) }, 1);
 }
 
+void afs_fields_add_all(GArray *fields, const GArray *more)
+{
+	for (guint i = 0; more && i < more->len; i++) {
+		const struct afs_field *field = &g_array_index(more, struct afs_field, i);
+
+		afs_fields_add(fields, field->name, field->value);
+	}
+}
+
 static int compare_names(const void *a, const void *b)
 {
 	return strcmp(((const struct afs_field *)a)->name, ((const struct afs_field *)b)->name);
@@ -151,4 +160,11 @@ char *afs_sigv4_authorization(const struct afs_sigv4_request *request, const cha
 	to_hex(key, hex);
 	return g_strdup_printf(ALGORITHM " Credential=%s/%s, SignedHeaders=%s, Signature=%s", key_id, scope,
 			       names->str, hex);
+}
+
+char *afs_sigv4_timestamp(int64_t time_ms)
+{
+	g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(time_ms / 1000);
+
+	return time ? g_date_time_format(time, "%Y%m%dT%H%M%SZ") : g_strdup("19700101T000000Z");
 }

@@ -12,6 +12,8 @@ struct afs_field {
 GArray *afs_fields_new(void);
 /* Adds nothing if value is NULL. */
 void afs_fields_add(GArray *fields, const char *name, const char *value);
+/* more may be NULL. */
+void afs_fields_add_all(GArray *fields, const GArray *more);
 
 /* The forms that are both signed and sent. The caller frees them. query may be NULL. */
 char *afs_sigv4_encode_path(const char *path);
@@ -30,3 +32,5 @@ struct afs_sigv4_request {
 char *afs_sigv4_canonical_request(const struct afs_sigv4_request *request);
 char *afs_sigv4_authorization(const struct afs_sigv4_request *request, const char *key_id,
 			      const char *secret);
+/* The same for a timestamp. */
+char *afs_sigv4_timestamp(int64_t time_ms);

@@ -79,8 +79,3 @@ struct afs_store_stats afs_store_read_stats(struct afs_store *store)
 
 	return store->stats;
 }
-
-int64_t afs_store_credentials_expiry_ms(struct afs_store *store)
-{
-	return store->ops->credentials_expiry_ms ? store->ops->credentials_expiry_ms(store) : 0;
-}

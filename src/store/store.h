@@ -11,6 +11,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "base/bytes.h"
 #include "base/cleanup.h"
@@ -35,7 +36,8 @@ struct afs_get {
 
 struct afs_put {
 	bool create_only;
-	const char *if_match; /* MinIO before September 2025 lets this pass when the key is missing */
+	/* MinIO before September 2025 lets this pass when the key is missing. -EOPNOTSUPP on OSS and COS. */
+	const char *if_match;
 	const char *content_type;
 	const char *storage_class;
 };
@@ -49,6 +51,40 @@ struct afs_list {
 	 * that error, which visit has put in err. It may call the store. */
 	int (*visit)(void *arg, const char *key, const struct afs_object_info *info, struct afs_error *err);
 	void *arg;
+};
+
+/* The content of an upload, read once from start to end. */
+struct afs_source {
+	/* Returns how many bytes it put in buffer, 0 at the end, or a negative errno that it has put in err.
+	 */
+	ssize_t (*read)(void *arg, void *buffer, size_t size, struct afs_error *err);
+	void *arg;
+	uint64_t expected_size; /* 0 if unknown, which limits an object in S3 to 78 GiB */
+};
+
+/* A multipart upload that was neither completed nor aborted. It may still be running. */
+struct afs_open_upload {
+	const char *key, *id;
+	int64_t started_ms; /* by the store's clock */
+};
+
+struct afs_version {
+	const char *key, *id;
+	bool is_current, is_delete_marker;
+	struct afs_object_info info; /* a delete marker has only a time */
+};
+
+/* As the visit of struct afs_list, but in no set order. */
+typedef int afs_upload_visitor(void *arg, const struct afs_open_upload *upload, struct afs_error *err);
+typedef int afs_version_visitor(void *arg, const struct afs_version *version, struct afs_error *err);
+
+/* An enabled lifecycle rule of the bucket that can match keys of the store. */
+struct afs_bucket_rule {
+	char *id;
+	char *prefix;   /* relative to the store's */
+	bool needs_tag; /* agentfs tags nothing */
+	bool expires_objects, expires_old_versions;
+	char **classes; /* that it moves current objects to; never NULL */
 };
 
 /* Requests as a provider would bill them: each attempt counts. */
@@ -83,6 +119,18 @@ struct afs_store_ops {
 
 	/* The rest may be NULL. The functions of the same names describe them. */
 	int64_t (*credentials_expiry_ms)(struct afs_store *store);
+	int (*upload)(struct afs_store *store, const char *key, const struct afs_source *source,
+		      const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err);
+	int (*list_uploads)(struct afs_store *store, const char *prefix, afs_upload_visitor *visit, void *arg,
+			    struct afs_error *err);
+	int (*abort_upload)(struct afs_store *store, const struct afs_open_upload *upload,
+			    struct afs_error *err);
+	int (*set_class)(struct afs_store *store, const char *key, const char *storage_class,
+			 struct afs_error *err);
+	int (*list_versions)(struct afs_store *store, const char *prefix, afs_version_visitor *visit,
+			     void *arg, struct afs_error *err);
+	int (*is_versioned)(struct afs_store *store, struct afs_error *err);
+	int (*read_rules)(struct afs_store *store, GArray *rules, struct afs_error *err);
 };
 
 /* The first member of each implementation. */
@@ -102,6 +150,10 @@ struct afs_store_config {
 	/* NULL takes each from the AWS_* variables, then the AWS files. */
 	const char *endpoint, *region, *profile;
 	const char *addressing; /* "path" or "virtual" */
+	const char *ca_bundle;
+	const char *provider;          /* "standard", "oss" or "cos"; NULL goes by the endpoint */
+	const char *sse, *sse_kms_key; /* "s3" or "kms", which a key implies; NULL leaves it to the bucket */
+	bool instance_metadata;        /* the last source of credentials, if true */
 };
 
 /* Makes no request and starts no thread. Patience starts at a few seconds, so a wrong setting fails fast. */
@@ -114,6 +166,33 @@ void afs_store_abort(struct afs_store *store);
 struct afs_store_stats afs_store_read_stats(struct afs_store *store);
 /* When the keys in use expire, in ms since 1970; 0 if they do not, or none are in use. Makes no request. */
 int64_t afs_store_credentials_expiry_ms(struct afs_store *store);
+
+/* A put of any size that holds one part in memory: 8 MiB, or a 10,000th of the expected size if that is more.
+ * The conditions are judged at the end. A failure leaves the key as it was, or wholly replaced. */
+int afs_store_upload(struct afs_store *store, const char *key, const struct afs_source *source,
+		     const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err);
+/* The same, from fd's position to its end. fd may be a pipe. */
+int afs_store_upload_fd(struct afs_store *store, const char *key, int fd, const struct afs_put *put,
+			struct afs_object_info *ret_info, struct afs_error *err);
+/* A local store has none: it clears its own unfinished writes. */
+int afs_store_list_uploads(struct afs_store *store, const char *prefix, afs_upload_visitor *visit, void *arg,
+			   struct afs_error *err);
+/* Succeeds if the upload is already gone. */
+int afs_store_abort_upload(struct afs_store *store, const struct afs_open_upload *upload,
+			   struct afs_error *err);
+/* Copies an object of at most 5 GiB onto itself inside the server, unless it has that class. Its time and
+ * ETag may change. A local store has one class, and only checks that the object exists. -ENOENT: no such key.
+ * -EINVAL: no such class. -ESTALE: it was replaced meanwhile. */
+int afs_store_set_class(struct afs_store *store, const char *key, const char *storage_class,
+			struct afs_error *err);
+/* All that is stored under prefix, deleted and replaced objects included. Without versioning, each object is
+ * one current version. -EOPNOTSUPP: the server cannot say. */
+int afs_store_list_versions(struct afs_store *store, const char *prefix, afs_version_visitor *visit,
+			    void *arg, struct afs_error *err);
+/* Returns whether the bucket may hold old versions: its versioning is on, or has been. */
+int afs_store_is_versioned(struct afs_store *store, struct afs_error *err);
+/* The caller unrefs *ret, an array of struct afs_bucket_rule. */
+int afs_store_read_rules(struct afs_store *store, GArray **ret, struct afs_error *err);
 
 static inline int afs_store_get(struct afs_store *store, const char *key, const struct afs_get *get,
 				GBytes **ret, struct afs_object_info *ret_info, struct afs_error *err)

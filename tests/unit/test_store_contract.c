@@ -341,21 +341,205 @@ static void test_abort_ends_every_call(void **state)
 	expect_rc(afs_store_list(*state, &(struct afs_list){ .visit = append_key }, &err), -ECANCELED, &err);
 }
 
+/* Gives size bytes that tell their own position, in odd pieces. */
+struct pattern {
+	uint64_t size, offset;
+	bool fails_at_end;
+	struct afs_store *aborts_from; /* at the end, sweeps this store's uploads */
+	unsigned swept;
+};
+
+static uint8_t pattern_byte(uint64_t offset)
+{
+	return (uint8_t)(offset / 4099);
+}
+
+static int sweep_upload(void *arg, const struct afs_open_upload *upload, struct afs_error *err)
+{
+	struct pattern *pattern = arg;
+
+	assert_string_equal(upload->key, "out/a b+c");
+	assert_true(ABS(upload->started_ms - afs_store_now_ms(pattern->aborts_from)) < 600000);
+	pattern->swept++;
+	return afs_store_abort_upload(pattern->aborts_from, upload, err)
+		       ?: afs_store_abort_upload(pattern->aborts_from, upload, err);
+}
+
+static unsigned sweep_uploads(struct afs_store *store, const char *prefix)
+{
+	struct pattern counter = { .aborts_from = store };
+	struct afs_error err;
+
+	expect_rc(afs_store_list_uploads(store, prefix, sweep_upload, &counter, &err), 0, &err);
+	return counter.swept;
+}
+
+static ssize_t read_pattern(void *arg, void *buffer, size_t size, struct afs_error *err)
+{
+	struct pattern *pattern = arg;
+
+	assert_true(size <= 8 * AFS_MIB);
+	size = MIN(MIN(size, 4099 - pattern->offset % 4099), pattern->size - pattern->offset);
+	memset(buffer, pattern_byte(pattern->offset), size);
+	pattern->offset += size;
+	if (!size && pattern->aborts_from) {
+		assert_int_equal(sweep_uploads(pattern->aborts_from, "other/"), 0);
+		pattern->swept = sweep_uploads(pattern->aborts_from, "out/");
+	}
+	return !size && pattern->fails_at_end ? afs_fail(err, EBADMSG, "the source failed") : (ssize_t)size;
+}
+
+static struct afs_object_info expect_upload(struct afs_store *store, struct pattern *pattern,
+					    struct afs_put put, int expected)
+{
+	struct afs_object_info info = { 0 };
+	struct afs_error err;
+
+	expect_rc(afs_store_upload(store, "out/a b+c", &(struct afs_source){ read_pattern, pattern, 0 }, &put,
+				   &info, &err),
+		  expected, &err);
+	return info;
+}
+
+static void test_an_upload_in_parts(void **state)
+{
+	const uint64_t size = 16 * AFS_MIB + 5;
+	struct afs_object_info info = expect_upload(*state, &(struct pattern){ .size = size },
+						    (struct afs_put){ .create_only = true }, 0);
+	g_autoptr(GBytes) stored = NULL;
+	struct afs_error err;
+
+	assert_int_equal(info.size, size);
+	expect_rc(afs_store_get(*state, "out/a b+c", &(struct afs_get){ .if_match = info.etag }, &stored,
+				NULL, &err),
+		  0, &err);
+
+	struct afs_bytes bytes = afs_bytes_of(stored);
+	assert_int_equal(bytes.size, size);
+	for (uint64_t offset = 0; offset < size; offset += 997)
+		assert_int_equal(bytes.data[offset], pattern_byte(offset));
+}
+
+static void test_an_upload_keeps_its_conditions(void **state)
+{
+	const uint64_t size = 8 * AFS_MIB;
+
+	put_text(*state, "out/a b+c", "old");
+	expect_upload(*state, &(struct pattern){ .size = size }, (struct afs_put){ .create_only = true },
+		      -EEXIST);
+	expect_upload(*state, &(struct pattern){ .size = size }, (struct afs_put){ .if_match = "0123" },
+		      -ESTALE);
+	expect_upload(*state, &(struct pattern){ .size = size, .fails_at_end = true }, (struct afs_put){ 0 },
+		      -EBADMSG);
+	expect_content(*state, "out/a b+c", "old");
+	if (!afs_store_read_stats(*state).retries) /* a lost answer may leave an empty upload */
+		assert_int_equal(sweep_uploads(*state, ""), 0);
+
+	struct afs_object_info old = head_of(*state, "out/a b+c");
+	expect_upload(*state, &(struct pattern){ .size = size }, (struct afs_put){ .if_match = old.etag }, 0);
+	assert_int_equal(head_of(*state, "out/a b+c").size, size);
+}
+
+static void test_open_uploads_can_be_listed_and_aborted(void **state)
+{
+	struct afs_store *store = *state;
+	struct pattern pattern = { .size = 8 * AFS_MIB + 1, .aborts_from = store };
+
+	expect_upload(store, &pattern, (struct afs_put){ 0 }, store->is_local ? 0 : -EAGAIN);
+	assert_int_equal(pattern.swept > 0, !store->is_local);
+	assert_int_equal(sweep_uploads(store, ""), 0);
+}
+
+static void test_an_upload_from_a_pipe(void **state)
+{
+	struct afs_error err;
+	int ends[2];
+
+	assert_int_equal(pipe(ends), 0);
+	assert_int_equal(write(ends[1], "piped", 5), 5);
+	close(ends[1]);
+	expect_rc(afs_store_upload_fd(*state, "key", ends[0], &(struct afs_put){ 0 }, NULL, &err), 0, &err);
+	close(ends[0]);
+	expect_content(*state, "key", "piped");
+}
+
+static void test_a_change_of_class(void **state)
+{
+	struct afs_store *store = *state;
+	struct afs_error err;
+
+	expect_rc(afs_store_set_class(store, "a b+c", "REDUCED_REDUNDANCY", &err), -ENOENT, &err);
+	put_text(store, "a b+c", "pack");
+	for (int i = 0; i < 2; i++)
+		expect_rc(afs_store_set_class(store, "a b+c", "REDUCED_REDUNDANCY", &err), 0, &err);
+	expect_content(store, "a b+c", "pack");
+
+	struct afs_object_info info = head_of(store, "a b+c");
+	assert_string_equal(info.storage_class, store->is_local ? "STANDARD" : "REDUCED_REDUNDANCY");
+}
+
+/* Repeated writes may leave repeated versions, so this gathers a set. */
+static int note_version(void *seen, const struct afs_version *version, G_GNUC_UNUSED struct afs_error *err)
+{
+	if (version->is_current || !version->is_delete_marker)
+		g_hash_table_add(seen,
+				 g_strdup_printf("%s=%d%s", version->key,
+						 version->is_delete_marker ? -1 : (int)version->info.size,
+						 version->is_current ? "" : " old"));
+	return 0;
+}
+
+static void test_surviving_versions(void **state)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	struct afs_error err;
+	int is_versioned = afs_store_is_versioned(*state, &err);
+
+	expect_rc(is_versioned, getenv("AGENTFS_TEST_VERSIONED") != NULL, &err);
+	put_text(*state, "s/a b+c", "1");
+	put_text(*state, "s/a b+c", "22");
+	put_text(*state, "s/gone", "333");
+	put_text(*state, "t", "4444");
+	expect_rc(afs_store_remove(*state, (const char *[]){ "s/gone" }, 1, &err), 0, &err);
+	expect_rc(afs_store_list_versions(*state, "s/", note_version, seen, &err), 0, &err);
+
+	assert_true(g_hash_table_contains(seen, "s/a b+c=2"));
+	assert_int_equal(g_hash_table_contains(seen, "s/a b+c=1 old"), is_versioned);
+	assert_int_equal(g_hash_table_contains(seen, "s/gone=3 old"), is_versioned);
+	assert_int_equal(g_hash_table_contains(seen, "s/gone=-1"), is_versioned);
+	assert_false(g_hash_table_contains(seen, "t=4"));
+}
+
 #define ON_NEW_STORE(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
-int main(void)
+/* An argument is a pattern for the names of the tests to run. */
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		ON_NEW_STORE(test_put_get_head_agree),    ON_NEW_STORE(test_a_visitor_sees_info_and_can_stop),
-		ON_NEW_STORE(test_missing_keys),          ON_NEW_STORE(test_ranges),
-		ON_NEW_STORE(test_a_large_object),        ON_NEW_STORE(test_conditions),
-		ON_NEW_STORE(test_races_have_one_winner), ON_NEW_STORE(test_listings),
-		ON_NEW_STORE(test_keys_stay_text),        ON_NEW_STORE(test_keys_cannot_leave_the_store),
-		ON_NEW_STORE(test_more_keys_than_a_page), ON_NEW_STORE(test_requests_are_counted),
+		ON_NEW_STORE(test_put_get_head_agree),
+		ON_NEW_STORE(test_a_visitor_sees_info_and_can_stop),
+		ON_NEW_STORE(test_missing_keys),
+		ON_NEW_STORE(test_ranges),
+		ON_NEW_STORE(test_a_large_object),
+		ON_NEW_STORE(test_conditions),
+		ON_NEW_STORE(test_races_have_one_winner),
+		ON_NEW_STORE(test_listings),
+		ON_NEW_STORE(test_keys_stay_text),
+		ON_NEW_STORE(test_keys_cannot_leave_the_store),
+		ON_NEW_STORE(test_more_keys_than_a_page),
+		ON_NEW_STORE(test_requests_are_counted),
 		ON_NEW_STORE(test_abort_ends_every_call),
+		ON_NEW_STORE(test_an_upload_in_parts),
+		ON_NEW_STORE(test_an_upload_keeps_its_conditions),
+		ON_NEW_STORE(test_open_uploads_can_be_listed_and_aborted),
+		ON_NEW_STORE(test_an_upload_from_a_pipe),
+		ON_NEW_STORE(test_a_change_of_class),
+		ON_NEW_STORE(test_surviving_versions),
 	};
 	char *given = getenv("AGENTFS_TEST_STORE");
 
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
 	base_url = given ?: g_dir_make_tmp("agentfs-store-XXXXXX", NULL);
 
 	int failed = cmocka_run_group_tests(tests, NULL, NULL);
