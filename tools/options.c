@@ -283,6 +283,11 @@ int open_store(struct afs_settings *settings, bool has_default, struct afs_store
 		.region = settings->region,
 		.profile = settings->profile,
 		.addressing = settings->addressing,
+		.ca_bundle = settings->ca_bundle,
+		.provider = settings->provider,
+		.sse = settings->sse,
+		.sse_kms_key = settings->sse_kms_key,
+		.instance_metadata = g_strcmp0(settings->instance_metadata, "on") == 0,
 	};
 
 	return afs_store_open(&config, ret, err);

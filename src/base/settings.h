@@ -14,6 +14,7 @@
 struct afs_settings {
 	char *store, *state_dir, *cache_dir;
 	char *endpoint, *region, *profile, *addressing; /* NULL leaves each to the store's own sources */
+	char *ca_bundle, *provider, *sse, *sse_kms_key, *instance_metadata;
 	uint64_t cache_size;
 	uint32_t uid, gid; /* or AFS_NO_ID */
 	char *idmap;

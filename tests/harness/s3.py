@@ -1,6 +1,7 @@
 """Just enough of an S3 client to look into a bucket, or to tamper with it."""
 
 import http.client
+import ssl
 import time
 from collections.abc import Mapping
 from contextlib import closing
@@ -26,24 +27,38 @@ class Client:
     port: int
     credentials: Credentials
     timeout_s: float = 60
+    tls: ssl.SSLContext | None = None
+
+    def _connect(self) -> http.client.HTTPConnection:
+        if self.tls:
+            return http.client.HTTPSConnection(LOOPBACK, self.port, timeout=self.timeout_s, context=self.tls)
+        return http.client.HTTPConnection(LOOPBACK, self.port, self.timeout_s)
 
     def request(
         self, method: str, target: str, body: bytes = b"", headers: Mapping[str, str] | None = None
     ) -> bytes:
         """Sends one signed request and returns the reply's body, or raises S3Error."""
+        return self._exchange(method, target, body, headers)[1]
+
+    def head(self, bucket: str, key: str) -> http.client.HTTPMessage:
+        return self._exchange("HEAD", quote(f"/{bucket}/{key}"), b"", None)[0]
+
+    def _exchange(
+        self, method: str, target: str, body: bytes, headers: Mapping[str, str] | None
+    ) -> tuple[http.client.HTTPMessage, bytes]:
         signed = {name.lower(): value for name, value in (headers or {}).items()} | {
             "host": f"{LOOPBACK}:{self.port}",
             "x-amz-content-sha256": "UNSIGNED-PAYLOAD",
             "x-amz-date": time.strftime("%Y%m%dT%H%M%SZ", time.gmtime()),
         }
         signed["authorization"] = self.credentials.authorization(method, target, signed)
-        with closing(http.client.HTTPConnection(LOOPBACK, self.port, self.timeout_s)) as connection:
+        with closing(self._connect()) as connection:
             connection.request(method, target, body, signed)
             reply = connection.getresponse()
             content = reply.read()
         if reply.status >= http.HTTPStatus.MULTIPLE_CHOICES:
             raise S3Error(f"{method} {target}", reply.status, content)
-        return content
+        return reply.headers, content
 
     def make_bucket(self, bucket: str) -> None:
         self.request("PUT", f"/{bucket}")
