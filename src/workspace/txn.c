@@ -119,7 +119,8 @@ static bool has_room(struct afs_txn *txn)
 {
 	struct afs_workspace *ws = txn->ws;
 
-	if (afs_generation_memory(ws->active) >= ws->reader->budget.changes)
+	/* Deletions take memory too, and the last eighth is kept for them. */
+	if (afs_generation_memory(ws->active) >= ws->reader->budget.changes / 8 * (txn->frees ? 8 : 7))
 		return false;
 	if (txn->frees)
 		return true;
