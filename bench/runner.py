@@ -62,6 +62,8 @@ class Turn:
             self._check()
         if self._kind.starts_afresh and not row.needs:
             self._discard()
+        if self._system and self._system.site.fsync_local != row.fsync_local:
+            self._discard()
         sample = Sample()
         try:
             self._measure(self._prepare(row), row, sample)
@@ -83,7 +85,12 @@ class Turn:
             bench = self._bench
             bucket = bench.minio.new_bucket()
             site = Site(
-                bench.directory / bucket, bench.build, bench.proxy.endpoint, bucket, bench.minio.credentials
+                bench.directory / bucket,
+                bench.build,
+                bench.proxy.endpoint,
+                bucket,
+                bench.minio.credentials,
+                row.fsync_local,
             )
             self._system = self._kind(site)
             self._system.create()

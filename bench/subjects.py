@@ -23,7 +23,7 @@ class Floor(System):
 
 
 class Agentfs(System):
-    """With its default settings."""
+    """With its default settings, unless the row asks for fsync=local."""
 
     name = "agentfs"
 
@@ -34,6 +34,7 @@ class Agentfs(System):
             f"state_dir={self.local}/state",
             f"cache_dir={self.local}/cache",
             "foreground",
+            *["fsync=local"] * self.site.fsync_local,
         ]
         return [self.site.build / "mount.agentfs", "bench", self.root, "-o", ",".join(options)]
 

@@ -26,6 +26,7 @@ class Site:
     endpoint: str
     bucket: str
     credentials: Credentials
+    fsync_local: bool
 
 
 class System:

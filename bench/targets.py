@@ -122,6 +122,7 @@ TARGETS: list[Target] = [
     BeatsPeers("sqlite", peers=["geesefs"]),
     BeatsPeers("write-large", metric="saved_s"),
     BeatsPeers("read-large"),
+    BeatsPeers("sqlite-local", 2, peers=["juicefs"]),
 ]
 
 

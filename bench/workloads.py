@@ -1,7 +1,7 @@
 """The rows. To add one, add it to rows(); every command runs in the root of the mount."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import jobs
@@ -30,6 +30,7 @@ class Row:
     cold: bool = False  # only for systems with a bucket
     remounts: bool = False  # begins by mounting again, with empty cache and state
     times_mount: bool = False
+    fsync_local: bool = False  # on a new filesystem, where agentfs's fsync stops at the local disk
 
 
 def rows(fixtures: Fixtures) -> list[Row]:
@@ -98,6 +99,14 @@ def git_rows(fixtures: Fixtures) -> list[Row]:
 def other_rows(fixtures: Fixtures) -> list[Row]:
     same_bytes = [Check(["cmp", fixtures.large_file, "large"])]
     size = f"{fixtures.large_file_bytes >> 20} MiB"
+    sqlite = Row(
+        "sqlite",
+        f"{jobs.COMMITS} SQLite commits",
+        jobs.command("fill_database", "notes.db"),
+        [Check(jobs.command("inspect_database", "notes.db"), f"wal\nok\n{jobs.COMMITS}\n")],
+        prepare=[jobs.command("create_database", "notes.db")],
+        writes=True,
+    )
     return [
         Row(
             "npm",
@@ -107,14 +116,7 @@ def other_rows(fixtures: Fixtures) -> list[Row]:
             prepare=[["cp", "-r", PROJECT, "project"]],
             writes=True,
         ),
-        Row(
-            "sqlite",
-            f"{jobs.COMMITS} SQLite commits",
-            jobs.command("fill_database", "notes.db"),
-            [Check(jobs.command("inspect_database", "notes.db"), f"wal\nok\n{jobs.COMMITS}\n")],
-            prepare=[jobs.command("create_database", "notes.db")],
-            writes=True,
-        ),
+        sqlite,
         Row(
             "write-large",
             f"Write {size}",
@@ -132,6 +134,7 @@ def other_rows(fixtures: Fixtures) -> list[Row]:
             cold=True,
             remounts=True,
         ),
+        replace(sqlite, name="sqlite-local", title=f"{sqlite.title} with fsync=local", fsync_local=True),
     ]
 
 
