@@ -4,4 +4,9 @@
 tidy-flags: config.h
 	@echo -std=gnu11 $(DEFS) $(DEFAULT_INCLUDES) $(patsubst -I/usr/%,-isystem/usr/%,$(AM_CPPFLAGS))
 
+# The end-to-end tests that take minutes, on this build: 1,000 kills, a five-minute outage, a lease's life.
+.PHONY: soak
+soak:
+	AGENTFS_BUILD=$(abs_top_builddir) $(abs_top_srcdir)/scripts/test -m soak
+
 EXTRA_DIST += .clang-format .clang-tidy CHANGELOG.md README.md docs pyproject.toml scripts tests/e2e

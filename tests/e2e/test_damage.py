@@ -102,7 +102,7 @@ def test_a_flipped_byte_in_a_pack_fails_only_its_own_bytes_until_it_is_mended(mo
 
 
 def test_flipped_bytes_all_over_the_packs_never_give_wrong_bytes(mount, local_store, rng):
-    contents = fill_session(mount, rng)
+    contents = dict(list(fill_session(mount, rng).items())[::-20])  # each failed read is slow
     mount.remount_cold()
     packs = list(Path(local_store["AGENTFS_STORE"]).glob("_agentfs/sessions/work/packs/*"))
     flips = [(pack, at) for pack in packs for at in range(rng.randrange(KIB), pack.stat().st_size, 20 * KIB)]

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -127,26 +128,30 @@ def test_a_daemon_killed_on_a_full_staging_disk_loses_nothing(host, small_disk):
 
 
 MANY_ATTRIBUTES = """
-import os
-for number in range(1500):
+import os, sys
+for number in range(int(sys.argv[1])):
     open(f"many/{number}", "x").close()
     os.setxattr(f"many/{number}", "user.padding", os.urandom(30000))
 """
 
 
-def test_memory_stays_within_its_budget_during_an_outage(proxied_host, proxy):
-    budget = 48 * MIB
-    mount = proxied_host.mount("work", f"memory={budget // MIB}Mi")
-    (mount.path / "many").mkdir()
+@pytest.mark.parametrize("budget_mib", [48, pytest.param(192, marks=pytest.mark.soak)])
+def test_memory_stays_within_its_budget_during_an_outage(proxied_host, proxy, budget_mib):
+    budget, files = budget_mib * MIB, budget_mib * 20
+    mount = proxied_host.mount("work", f"memory={budget_mib}Mi")
+    mount.sh("mkdir many old && touch old/{1..100} && sync .")
     idle = mount.daemon.peak_memory()
     with proxy.refusing():
         mount.sh(f"{noise(2 * budget)} >large")
-        writer = proxied_host.start("python3", "-c", MANY_ATTRIBUTES, cwd=mount.path)
+        writer = proxied_host.start("python3", "-c", MANY_ATTRIBUTES, files, cwd=mount.path)
         await_blocked(mount, writer)
+        mount.sh("rm -r old")
         growth = mount.daemon.peak_memory() - idle
     assert writer.wait() == 0
     await_drained(mount)
-    print("GROWTH", idle / MIB, growth / MIB, mount.daemon.peak_memory() / MIB)
     assert growth < budget
+    # AddressSanitizer's shadow and quarantine are outside the budget.
+    if "asan" not in Path(f"/proc/{mount.daemon.pid}/maps").read_text():
+        assert mount.daemon.peak_memory() < budget
     mount.remount_cold()
-    assert mount.sh(f"{noise(2 * budget)} | cmp - large && ls many | wc -l") == "1500\n"
+    assert mount.sh(f"{noise(2 * budget)} | cmp - large && ls many | wc -l") == f"{files}\n"

@@ -175,6 +175,17 @@ def test_a_mount_that_fails_in_an_outage_does_not_lock_its_own_host_out(proxied_
     assert_store_has(mount, tree)
 
 
+def test_fsync_local_needs_no_store(proxied_host, proxy):
+    mount = proxied_host.mount("work", "fsync=local,deadline=500ms")
+    with proxy.refusing():
+        tree = worked_on(mount)
+        fsync(mount.path / "link")
+        assert "NOT everything" in proxied_host.run("agentfs", "sync", mount.path, status=1).stderr
+        mount.daemon.kill()
+    mount.start()
+    assert_store_has(mount, tree)
+
+
 def test_sigterm_in_an_outage_saves_once_it_is_over(proxied_host, proxy):
     mount = proxied_host.mount("work", "deadline=500ms")
     (log,) = proxied_host.state.rglob("work.log")

@@ -24,7 +24,10 @@ def other(rig, s3_store):
 
 
 def tree_of(host, session):
-    return trees.snapshot(host.mount(session, "ro").path)
+    reader = host.mount(session, "ro")
+    tree = trees.snapshot(reader.path)
+    reader.umount()
+    return tree
 
 
 def fork_named_in(message):
