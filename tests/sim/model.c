@@ -147,6 +147,7 @@ static int read_file(struct afs_workspace *ws, struct afs_call *call, uint64_t i
 	size_t size = 0;
 	int rc = afs_read(ws, call, ino, 0, file->data, sizeof(file->data), &size);
 
+	sim_require(rc == 0 || rc == -EIO || !sim_self()->process, "P7: a read gave: %s", g_strerror(-rc));
 	file->exists = true;
 	file->size = (unsigned)size;
 	return rc;
@@ -198,7 +199,7 @@ int sim_operate(struct afs_workspace *ws, struct afs_call *call, unsigned *versi
 	struct operation op = { .ws = ws, .call = call, .next = *sim_version(*version) };
 	struct sim_file found;
 
-	/* A second draw favours files that exist, so that short runs reach their data. */
+	/* Drawing again favours files that exist, so that short runs reach their data. */
 	op.index = sim_below(SIM_FILES);
 	for (int i = 0; i < 3 && !op.next.files[op.index].exists; i++)
 		op.index = sim_below(SIM_FILES);
