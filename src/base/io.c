@@ -1,7 +1,13 @@
 #include "base/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdlib.h>
 #include <unistd.h>
+
+#define DIRECT_ALIGNMENT 4096
+#define DIRECT_STEP_BYTES AFS_MIB
 
 int afs_pread_all(int fd, void *buffer, size_t size, uint64_t offset)
 {
@@ -41,4 +47,25 @@ int afs_pwrite_all(int fd, struct afs_bytes bytes, uint64_t offset)
 	struct iovec whole = { (void *)bytes.data, bytes.size };
 
 	return afs_pwritev_all(fd, &whole, 1, offset);
+}
+
+int afs_pwrite_direct(int fd, struct afs_bytes bytes, uint64_t offset)
+{
+	size_t done = MIN(-offset % DIRECT_ALIGNMENT, bytes.size);
+	size_t end = bytes.size - (bytes.size - done) % DIRECT_ALIGNMENT;
+	g_autofree void *aligned = aligned_alloc(DIRECT_ALIGNMENT, DIRECT_STEP_BYTES);
+	int rc = afs_pwrite_all(fd, afs_bytes_at(bytes.data, done), offset);
+
+	if (rc < 0)
+		return rc;
+	for (bool direct = aligned && fcntl(fd, F_SETFL, O_DIRECT) == 0; direct && done < end;) {
+		size_t size = MIN(end - done, DIRECT_STEP_BYTES);
+
+		direct = afs_pwrite_all(fd, afs_bytes_at(memcpy(aligned, bytes.data + done, size), size),
+					offset + done) == 0;
+		done += direct ? size : 0;
+	}
+	if (fcntl(fd, F_SETFL, 0) < 0)
+		return -errno;
+	return afs_pwrite_all(fd, afs_bytes_at(bytes.data + done, bytes.size - done), offset + done);
 }

@@ -8,5 +8,7 @@
 /* -ENODATA: the file ends first. */
 int afs_pread_all(int fd, void *buffer, size_t size, uint64_t offset);
 int afs_pwrite_all(int fd, struct afs_bytes bytes, uint64_t offset);
+/* The same, but whole pages go straight to the disk if its filesystem allows. It sets fd's status flags. */
+int afs_pwrite_direct(int fd, struct afs_bytes bytes, uint64_t offset);
 /* Uses up parts. */
 int afs_pwritev_all(int fd, struct iovec *parts, int count, uint64_t offset);

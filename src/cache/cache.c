@@ -155,7 +155,8 @@ static void create_range(struct afs_db *db, int folder_fd, void *context)
 		range->fd = afs_cache_block_create(folder_fd, &range->id, range->offset, range->size);
 }
 
-void afs_cache_write_range(struct afs_cache *cache, const char *key, uint64_t offset, struct afs_bytes bytes)
+static void write_range(struct afs_cache *cache, const char *key, uint64_t offset, struct afs_bytes bytes,
+			int (*write_all)(int fd, struct afs_bytes bytes, uint64_t offset))
 {
 	if (!can_hold(cache, offset, bytes.size) || bytes.size == 0)
 		return;
@@ -169,8 +170,18 @@ void afs_cache_write_range(struct afs_cache *cache, const char *key, uint64_t of
 
 	AFS_AUTO_FD int fd = range.fd;
 
-	if (fd >= 0 && afs_pwrite_all(fd, bytes, offset) < 0)
+	if (fd >= 0 && write_all(fd, bytes, offset) < 0)
 		afs_cache_drop_object(cache, key);
+}
+
+void afs_cache_write_range(struct afs_cache *cache, const char *key, uint64_t offset, struct afs_bytes bytes)
+{
+	write_range(cache, key, offset, bytes, afs_pwrite_all);
+}
+
+void afs_cache_write_bulk(struct afs_cache *cache, const char *key, uint64_t offset, struct afs_bytes bytes)
+{
+	write_range(cache, key, offset, bytes, afs_pwrite_direct);
 }
 
 struct object_drop {

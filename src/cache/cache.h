@@ -33,6 +33,9 @@ bool afs_cache_read_range(struct afs_cache *cache, const char *key, uint64_t off
 			  size_t size);
 bool afs_cache_has_range(struct afs_cache *cache, const char *key, uint64_t offset, size_t size);
 void afs_cache_write_range(struct afs_cache *cache, const char *key, uint64_t offset, struct afs_bytes bytes);
+/* The same, but past the kernel's page cache. For the data of large files, which the kernel holds as it is.
+ */
+void afs_cache_write_bulk(struct afs_cache *cache, const char *key, uint64_t offset, struct afs_bytes bytes);
 void afs_cache_drop_object(struct afs_cache *cache, const char *key);
 
 /* Records: small values in SQLite, such as tree pages. */

@@ -19,5 +19,5 @@ static inline struct afs_budget afs_budget_of(uint64_t total)
 {
 	size_t unit = (total ? MAX(total, AFS_MEMORY_MIN) : AFS_MEMORY_DEFAULT) / 48;
 
-	return (struct afs_budget){ 3 * unit, 5 * unit, 9 * unit, 11 * unit, 10 * unit };
+	return (struct afs_budget){ 3 * unit, 4 * unit, 11 * unit, 10 * unit, 10 * unit };
 }

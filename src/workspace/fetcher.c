@@ -69,7 +69,9 @@ static void run_fetch(void *item, void *arg)
 	g_cond_broadcast(&fetcher->arrival);
 	g_mutex_unlock(&fetcher->lock);
 
-	if (bytes && (fetch->flags & AFS_FETCH_TO_CACHE))
+	if (bytes && (fetch->flags & AFS_FETCH_BULK))
+		afs_cache_write_bulk(fetcher->cache, fetch->key, fetch->start, afs_bytes_of(bytes));
+	else if (bytes && (fetch->flags & AFS_FETCH_TO_CACHE))
 		afs_cache_write_range(fetcher->cache, fetch->key, fetch->start, afs_bytes_of(bytes));
 
 	g_mutex_lock(&fetcher->lock);

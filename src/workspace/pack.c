@@ -58,8 +58,11 @@ int afs_pack_flush(struct afs_pack *pack, struct afs_error *err)
 	if (pack->pages->len)
 		afs_reader_keep_pages(uplink->reader, (struct afs_ref *)pack->pages->data, pack->pages->len,
 				      bytes, 0);
+	else if (pack->bulk_bytes > bytes.size - bytes.size / 16 && bytes.size >= AFS_REQUEST_BYTES)
+		afs_cache_write_bulk(uplink->reader->cache, key, 0, bytes);
 	else
 		afs_cache_write_range(uplink->reader->cache, key, 0, bytes);
+	pack->bulk_bytes = 0;
 	g_array_set_size(pack->pages, 0);
 	g_byte_array_set_size(pack->bytes, 0);
 	return 0;

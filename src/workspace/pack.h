@@ -24,6 +24,7 @@ struct afs_pack {
 	GByteArray *bytes;
 	size_t expected_bytes; /* room to make at once, which spares copies */
 	GArray *pages;         /* references to the tree pages in it */
+	size_t bulk_bytes;     /* of it that are frames of large files */
 	bool incompressible;   /* the last frame was */
 };
 

@@ -144,7 +144,10 @@ static int pack_frame(const struct plan *plan, struct frame *frame, struct afs_p
 			return afs_error_result(err);
 		at += slice->range.end - slice->range.start;
 	}
-	return afs_pack_add_data(pack, afs_bytes_at(buffer, frame->size), &frame->ref, err);
+	if (afs_pack_add_data(pack, afs_bytes_at(buffer, frame->size), &frame->ref, err) < 0)
+		return afs_error_result(err);
+	pack->bulk_bytes += frame->size == OWN_FRAME_BYTES ? frame->ref.stored_size : 0;
+	return 0;
 }
 
 static int run_job(void *arg, size_t job, struct afs_error *err)

@@ -15,6 +15,7 @@ struct reading {
 	GArray *parts;
 	GArray *frames; /* those that the parts need, and then those to fetch ahead */
 	guint needed_frames;
+	bool streaming;
 	uint64_t file_size, state_version;
 };
 
@@ -58,23 +59,26 @@ static int plan(struct afs_txn *txn, uint64_t ino, uint64_t offset, size_t size,
 	if (offset >= inode.size)
 		return 0;
 
-	uint64_t end = offset + MIN(size, inode.size - offset), ahead_start, ahead_end;
+	uint64_t end = offset + MIN(size, inode.size - offset);
 
 	rc = afs_filemap_walk(txn, ino, offset, end, add_part, reading);
 	reading->needed_frames = reading->frames->len;
 	if (rc < 0 || !reading->needed_frames)
 		return rc;
-	afs_readahead_follow(&ws->readahead, &ws->reader->budget, &inode, offset, end, &ahead_start,
-			     &ahead_end);
+
+	struct afs_read_plan ahead =
+		afs_readahead_follow(&ws->readahead, &ws->reader->budget, &inode, offset, end);
+
+	reading->streaming = ahead.streaming;
 	/* Only a guess, so a page that is not here just cuts it short. */
-	if (afs_filemap_walk(txn, ino, ahead_start, ahead_end, add_frame, reading) < 0)
+	if (afs_filemap_walk(txn, ino, ahead.start, ahead.end, add_frame, reading) < 0)
 		txn->call->err.code = 0;
 	return 0;
 }
 
 static void prefetch(struct afs_workspace *ws, const struct reading *reading, guint first, guint end)
 {
-	struct afs_prefetch prefetch = { .reader = ws->reader };
+	struct afs_prefetch prefetch = { .reader = ws->reader, .streaming = reading->streaming };
 
 	for (guint i = first; i < end && !prefetch.full; i++)
 		afs_prefetch_add(&prefetch, &g_array_index(reading->frames, struct afs_ref, i));

@@ -6,6 +6,7 @@
 #define FIRST_WINDOW_BYTES (2 * AFS_MIB)
 #define IN_ORDER_BYTES (512 * AFS_KIB) /* of reading, before a stream that starts in mid-file is believed */
 #define WINDOW_GROWTH 8
+#define STREAMED_FILE_BYTES (32 * AFS_MIB)
 #define SCAN_PACKS 2
 #define SCAN_PAUSE_MS 3000
 
@@ -41,17 +42,14 @@ static uint64_t window_of(const struct afs_readahead *ahead, const struct afs_bu
 			  ahead->clock - other->used < AFS_READ_STREAMS;
 	}
 	/* Less than the budget, so that fetching ahead does not push out what it fetched before. */
-	return MIN(MAX(read * WINDOW_GROWTH, FIRST_WINDOW_BYTES), budget->fetches * 3 / 4 / (rivals + 1));
+	return MIN(MAX(read * WINDOW_GROWTH, FIRST_WINDOW_BYTES), budget->fetches * 2 / 3 / (rivals + 1));
 }
 
-void afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *budget,
-			  const struct afs_inode *inode, uint64_t start, uint64_t end, uint64_t *ret_start,
-			  uint64_t *ret_end)
+struct afs_read_plan afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *budget,
+					  const struct afs_inode *inode, uint64_t start, uint64_t end)
 {
-	*ret_start = start;
-	*ret_end = start;
 	if (start == 0 && end == inode->size)
-		return;
+		return (struct afs_read_plan){ 0 };
 
 	struct afs_read_stream *stream = find_stream(ahead, inode->ino, start);
 
@@ -59,16 +57,15 @@ void afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *
 	stream->next = MAX(stream->next, end);
 
 	uint64_t window = window_of(ahead, budget, stream);
-	uint64_t from = MAX(stream->fetched, start), until = MIN(stream->next + window, inode->size);
+	struct afs_read_plan plan = { MAX(stream->fetched, start), MIN(stream->next + window, inode->size),
+				      window >= 2 * AFS_REQUEST_BYTES && inode->size >= STREAMED_FILE_BYTES };
 
 	/* In steps that fill a request. */
-	if (!window || from >= until ||
-	    (until < inode->size && until - from < MIN(window / 2, AFS_REQUEST_BYTES)))
-		return;
-	*ret_start = from;
-	*ret_end = stream->fetched = until < inode->size && until - from > AFS_REQUEST_BYTES
-					     ? until - (until - from) % AFS_REQUEST_BYTES
-					     : until;
+	if (!window || plan.start >= plan.end ||
+	    (plan.end < inode->size && plan.end - plan.start < MIN(window / 2, AFS_REQUEST_BYTES)))
+		return (struct afs_read_plan){ .streaming = plan.streaming };
+	stream->fetched = plan.end;
+	return plan;
 }
 
 bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref *frame)

@@ -25,10 +25,15 @@ struct afs_readahead {
 	int64_t whole_pack_ms;
 };
 
-/* Notes a read of [start, end) of a file, and says which part of that file to fetch now; it may be empty. */
-void afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *budget,
-			  const struct afs_inode *inode, uint64_t start, uint64_t end, uint64_t *ret_start,
-			  uint64_t *ret_end);
+/* The part of a file to fetch now. It may be empty. */
+struct afs_read_plan {
+	uint64_t start, end;
+	bool streaming;
+};
+
+/* Notes a read of [start, end) of a file. */
+struct afs_read_plan afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *budget,
+					  const struct afs_inode *inode, uint64_t start, uint64_t end);
 
 /* Notes that a frame of a small file was not on this host, and says whether to fetch all of its pack. */
 bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref *frame);

@@ -234,8 +234,9 @@ void afs_prefetch_flush(struct afs_prefetch *prefetch)
 {
 	struct afs_span span = { prefetch->key, prefetch->start, prefetch->end };
 
-	if (span.key &&
-	    !afs_fetcher_start(prefetch->reader->fetcher, span, AFS_FETCH_TO_CACHE | AFS_FETCH_OPTIONAL))
+	unsigned flags = AFS_FETCH_OPTIONAL | (prefetch->streaming ? AFS_FETCH_BULK : AFS_FETCH_TO_CACHE);
+
+	if (span.key && !afs_fetcher_start(prefetch->reader->fetcher, span, flags))
 		prefetch->full = true;
 	g_clear_pointer(&prefetch->key, g_free);
 }
@@ -257,5 +258,8 @@ void afs_prefetch_add(struct afs_prefetch *prefetch, const struct afs_ref *ref)
 		prefetch->key = g_steal_pointer(&key);
 		prefetch->start = span.start;
 	}
-	prefetch->end = span.end;
+	/* Two frames end to end show that the file lies in order here. */
+	prefetch->end = prefetch->streaming && near && span.start == prefetch->end
+				? prefetch->start + AFS_REQUEST_BYTES
+				: span.end;
 }

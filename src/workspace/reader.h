@@ -45,7 +45,8 @@ struct afs_prefetch {
 	struct afs_reader *reader;
 	char *key;
 	uint64_t start, end;
-	bool full; /* the fetcher has no room for more */
+	bool streaming; /* a long read of one file, which will want the frames that follow too */
+	bool full;      /* the fetcher has no room for more */
 };
 
 void afs_prefetch_add(struct afs_prefetch *prefetch, const struct afs_ref *ref);

@@ -19,6 +19,23 @@ static void null_cache_misses(G_GNUC_UNUSED void **state)
 	assert_false(g_file_test(CACHE_DIR, G_FILE_TEST_EXISTS));
 }
 
+static void bulk_writes_keep_their_ragged_ends(G_GNUC_UNUSED void **state)
+{
+	static const size_t sizes[] = { 10, 4096, AFS_MIB + 5000 };
+	AFS_AUTO(afs_cache) *cache = open_cache(4 * LIMIT);
+	g_autofree uint8_t *written = g_malloc(2 * AFS_MIB), *read = g_malloc(2 * AFS_MIB);
+
+	for (size_t i = 0; i < 2 * AFS_MIB; i++)
+		written[i] = (uint8_t)(i % 251 + 1);
+	for (size_t i = 0; i < 2 * G_N_ELEMENTS(sizes); i++) {
+		uint64_t offset = i * 2 * AFS_MIB + i % 2 * 4090;
+
+		afs_cache_write_bulk(cache, "1", offset, afs_bytes_at(written + i, sizes[i / 2]));
+		assert_true(afs_cache_read_range(cache, "1", offset, read, sizes[i / 2]));
+		assert_memory_equal(read, written + i, sizes[i / 2]);
+	}
+}
+
 static const struct range_case {
 	const char *name;
 	uint64_t offset;
@@ -295,6 +312,7 @@ int main(void)
 {
 	const struct CMUnitTest plain[] = {
 		CACHE_TEST(null_cache_misses),
+		CACHE_TEST(bulk_writes_keep_their_ragged_ends),
 		CACHE_TEST(dropped_object_frees_its_room),
 		CACHE_TEST(records_are_replaced_and_may_be_empty),
 		CACHE_TEST(stores_do_not_share_names),
