@@ -71,7 +71,10 @@ static int push_page(struct afs_cursor *cursor, struct afs_page *parent, uint32_
 	cursor->path[cursor->depth].page = page;
 	cursor->path[cursor->depth++].index =
 		page->level ? afs_page_route(page, from) : afs_page_seek(page, from);
-	return check_bound(cursor);
+	rc = check_bound(cursor);
+	if (rc < 0)
+		afs_page_unref(cursor->path[--cursor->depth].page);
+	return rc;
 }
 
 /* Moves on until the path ends at a record of a leaf, or is empty. Loads no page that lies past the prefix.
@@ -178,4 +181,20 @@ int afs_cursor_next(struct afs_cursor *cursor)
 		rc = cursor->changes_only || !cursor->record.deleted;
 	}
 	return rc;
+}
+
+void afs_cursor_skip_page(struct afs_cursor *cursor, uint64_t *ret_first_ino, uint64_t *ret_last_ino)
+{
+	*ret_first_ino = 0;
+	*ret_last_ino = UINT64_MAX;
+	for (unsigned depth = 0; depth < cursor->depth; depth++) {
+		const struct afs_page *page = cursor->path[depth].page;
+		uint32_t index = cursor->path[depth].index;
+
+		*ret_first_ino = afs_key_ino(afs_page_record(page, index).key);
+		if (index + 1 < page->count)
+			*ret_last_ino = afs_key_ino(afs_page_record(page, index + 1).key);
+	}
+	if (cursor->depth > 0)
+		cursor->path[cursor->depth - 1].index++;
 }

@@ -32,3 +32,5 @@ void afs_cursor_release(struct afs_cursor *cursor);
 
 /* 1 with the next record, 0 at the end, or an error of the view's. */
 int afs_cursor_next(struct afs_cursor *cursor);
+/* After an error: goes on past the page that could not be read, and says whose records it may have held. */
+void afs_cursor_skip_page(struct afs_cursor *cursor, uint64_t *ret_first_ino, uint64_t *ret_last_ino);

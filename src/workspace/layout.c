@@ -5,7 +5,7 @@
 
 #include "base/system.h"
 
-#define SESSION_FOLDER "_agentfs/sessions/%s/"
+#define SESSION_FOLDER AFS_SESSIONS_PREFIX "%s/"
 
 struct afs_id afs_id_new(void)
 {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define AFS_FORMAT_VERSION 1
+#define AFS_SESSIONS_PREFIX "_agentfs/sessions/"
 #define AFS_LIVE_PREFIX "_agentfs/live/"
 
 /* 128 random bits. */

@@ -32,6 +32,7 @@ libworkspace_a_SOURCES = \
 	src/workspace/page.c src/workspace/page.h \
 	src/workspace/pin.c src/workspace/pin.h \
 	src/workspace/ranges.c src/workspace/ranges.h \
+	src/workspace/reach.c src/workspace/reach.h \
 	src/workspace/read.c \
 	src/workspace/readahead.c src/workspace/readahead.h \
 	src/workspace/reader.c src/workspace/reader.h \

@@ -1,5 +1,7 @@
 #include "workspace/tree.h"
 
+#include "workspace/files.h"
+
 int afs_tree_inode(struct afs_view *view, uint64_t ino, struct afs_inode *ret)
 {
 	struct afs_bytes value;
@@ -89,4 +91,47 @@ void afs_extent_clip(struct afs_extent *extent, uint64_t start, uint64_t end)
 		extent->start = start;
 	}
 	extent->end = MIN(extent->end, end);
+}
+
+/* 1, or 0 if ino has no name. */
+static int first_link(struct afs_view *view, uint64_t ino, struct afs_link *ret)
+{
+	AFS_AUTO_CURSOR cursor;
+	struct afs_bytes value;
+	struct afs_key key;
+
+	afs_cursor_init_kind(&cursor, view, ino, AFS_KEY_PARENT);
+
+	int rc = afs_cursor_next(&cursor);
+
+	if (rc <= 0)
+		return rc;
+
+	struct afs_bytes wanted = afs_key_numbered(&key, afs_key_number(cursor.record.key, 0),
+						   AFS_KEY_LISTING, ~afs_key_number(cursor.record.key, 1));
+
+	rc = afs_view_get(view, wanted, &value);
+	if (rc < 0 || (rc > 0 && afs_listing_decode(wanted, value, ret) && ret->ino == ino))
+		return rc;
+	return afs_view_malformed(view, ino);
+}
+
+int afs_tree_path(struct afs_view *view, uint64_t ino, char **ret)
+{
+	g_autoptr(GHashTable) visited = g_hash_table_new(NULL, NULL);
+	g_autoptr(GString) path = g_string_new(NULL);
+
+	while (ino != AFS_ROOT_INO) {
+		struct afs_link link;
+		int rc = first_link(view, ino, &link);
+
+		if (rc <= 0)
+			return rc < 0 ? rc : -ENOENT;
+		if (!g_hash_table_add(visited, GSIZE_TO_POINTER(ino)))
+			return afs_view_malformed(view, ino);
+		g_string_prepend_c(g_string_prepend(path, link.name), '/');
+		ino = link.dir;
+	}
+	*ret = g_strdup(path->len ? path->str : "/");
+	return 0;
 }

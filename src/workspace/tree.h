@@ -11,6 +11,8 @@ int afs_tree_link(struct afs_view *view, uint64_t dir, const char *name, struct 
 int afs_tree_parent(struct afs_view *view, uint64_t ino, uint64_t *ret);
 /* The caller frees *ret. */
 int afs_tree_target(struct afs_view *view, uint64_t ino, char **ret);
+/* One path of ino, from "/". The caller frees *ret. -ENOENT, with no message: it has no name. */
+int afs_tree_path(struct afs_view *view, uint64_t ino, char **ret);
 
 /* A directory's links, newest first, from those older than cookie (0 for all). Newest first means that
  * a program which adds files while it lists them still reaches the end. */
