@@ -270,5 +270,10 @@ int afs_s3_store_open(const struct afs_store_config *config, struct afs_store **
 		afs_credentials_new(afs_aws_key_sources, &(struct afs_key_query){ env, config->profile });
 	s3->http = afs_http_new(address->ca_bundle, address->is_loopback);
 	*ret = afs_retry_store_wrap(&s3->attempts);
+	afs_store_note_setting(*ret, "endpoint", address->endpoint);
+	afs_store_note_setting(*ret, "region", address->region);
+	afs_store_note_setting(*ret, "ca_bundle", address->ca_bundle);
+	if (!g_environ_getenv(env, "AWS_ACCESS_KEY_ID"))
+		afs_store_note_setting(*ret, "profile", g_environ_getenv(env, "AWS_PROFILE"));
 	return 0;
 }

@@ -7,6 +7,7 @@ void afs_store_init(struct afs_store *store, const struct afs_store_ops *ops, ch
 	store->ops = ops;
 	store->url = url;
 	store->identity = identity;
+	store->settings = g_string_new(NULL);
 	store->patience_ms = INITIAL_PATIENCE_MS;
 	g_mutex_init(&store->stats_lock);
 }
@@ -34,8 +35,17 @@ void afs_store_free(struct afs_store *store)
 		return;
 	g_free(store->url);
 	g_free(store->identity);
+	g_string_free(store->settings, TRUE);
 	g_mutex_clear(&store->stats_lock);
 	store->ops->free(store);
+}
+
+void afs_store_note_setting(struct afs_store *store, const char *name, const char *value)
+{
+	if (!value)
+		return;
+	g_string_append_printf(store->settings, "%s=%s", name, value);
+	g_string_append_c(store->settings, '\0');
 }
 
 void afs_store_abort(struct afs_store *store)

@@ -139,6 +139,9 @@ struct afs_store {
 	char *url;      /* for people: s3://BUCKET/PREFIX, or an absolute path */
 	char *identity; /* the same for every spelling of one store, and different for another endpoint */
 	bool is_local;
+	/* Lines of NAME=VALUE, each ended by NUL, for the settings that open it again. They hold no secret.
+	 */
+	GString *settings;
 	_Atomic int64_t patience_ms; /* how long a call goes on retrying without progress */
 	_Atomic bool aborted;
 	GMutex stats_lock;
@@ -160,6 +163,9 @@ struct afs_store_config {
 int afs_store_open(const struct afs_store_config *config, struct afs_store **ret, struct afs_error *err);
 void afs_store_free(struct afs_store *store);
 AFS_DEFINE_AUTO(afs_store, afs_store_free)
+
+/* Adds a line to store->settings, where a later one beats an earlier. A NULL value adds none. */
+void afs_store_note_setting(struct afs_store *store, const char *name, const char *value);
 
 /* Makes running and later calls fail soon, so that a daemon can stop during an outage. */
 void afs_store_abort(struct afs_store *store);

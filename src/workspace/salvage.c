@@ -125,7 +125,7 @@ static int write_inodes(struct salvage *salvage, bool links)
 int afs_salvage(const GPtrArray *chain, const char *state_dir, const char *name, char **ret_path,
 		struct afs_error *err)
 {
-	g_autofree char *parent = g_build_filename(state_dir, "rescued", NULL);
+	g_autofree char *parent = g_build_filename(state_dir, AFS_SALVAGE_FOLDER, NULL);
 	g_autofree char *path = g_strdup_printf("%s/%s.XXXXXX", parent, name);
 	AFS_AUTO(afs_table) *records = afs_table_new();
 	struct afs_call call = { 0 };

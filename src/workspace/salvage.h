@@ -4,6 +4,8 @@
 
 #include "workspace/chain.h"
 
+#define AFS_SALVAGE_FOLDER "rescued"
+
 /* Makes a new directory STATE_DIR/rescued/NAME.XXXXXX, and flushes it. The caller frees *ret_path. */
 int afs_salvage(const GPtrArray *chain, const char *state_dir, const char *name, char **ret_path,
 		struct afs_error *err);

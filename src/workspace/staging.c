@@ -5,12 +5,15 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "workspace/generation.h"
 
 #define SERVING_FILE "epoch"
+#define STORE_FILE "store"
 #define RESERVE_FILE "reserve"
 #define RESERVE_BYTES (8 * AFS_MIB)
 #define DRAIN_WAIT_MS 600000
 #define POLL_MS 10
+#define GLANCE_MS 100 /* longer than agentfs status holds a lock */
 
 static bool is_being_served(int dir_fd)
 {
@@ -64,12 +67,13 @@ static int lock_folder(struct afs_staging *staging, const char *session,
 	return rc;
 }
 
-static int start_serving(struct afs_staging *staging, struct afs_error *err)
+static int read_claim(struct afs_staging *staging, bool serving, struct afs_error *err)
 {
 	struct afs_claim stored;
 
 	staging->serving_fd = openat(staging->fd, SERVING_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	if (staging->serving_fd < 0 || TEMP_FAILURE_RETRY(flock(staging->serving_fd, LOCK_EX)) < 0)
+	if (staging->serving_fd < 0 ||
+	    (serving && TEMP_FAILURE_RETRY(flock(staging->serving_fd, LOCK_EX)) < 0))
 		return afs_fail_errno(err, "lock %s/" SERVING_FILE, staging->path);
 	staging->claimed = afs_pread_all(staging->serving_fd, &stored, sizeof(stored), 0) == 0;
 	if (staging->claimed)
@@ -77,22 +81,86 @@ static int start_serving(struct afs_staging *staging, struct afs_error *err)
 	return 0;
 }
 
+char *afs_staging_path(const char *state_dir, const struct afs_store *store, const char *session)
+{
+	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, store->identity, -1);
+
+	return g_strdup_printf("%s/" AFS_STAGING_FOLDER "/%s.%.16s", state_dir, session, digest);
+}
+
+static struct afs_staging *staging_new(const char *state_dir, const struct afs_store *store,
+				       const char *session)
+{
+	struct afs_staging *staging = g_new(struct afs_staging, 1);
+
+	*staging = (struct afs_staging){ .path = afs_staging_path(state_dir, store, session),
+					 .fd = -1,
+					 .serving_fd = -1 };
+	return staging;
+}
+
+/* A full disk must not keep a session from being mounted. Without this file, drain needs to be told the
+ * store. */
+static void note_store(const struct afs_staging *staging, const struct afs_store *store)
+{
+	g_autofree char *path = g_build_filename(staging->path, STORE_FILE, NULL);
+
+	if (store->settings && store->settings->len)
+		g_file_set_contents_full(path, store->settings->str, (gssize)store->settings->len,
+					 G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING,
+					 0600, NULL);
+}
+
+char **afs_staging_read_store(const char *folder)
+{
+	g_autofree char *path = g_build_filename(folder, STORE_FILE, NULL);
+	g_autoptr(GStrvBuilder) lines = g_strv_builder_new();
+	g_autofree char *content = NULL;
+	gsize size = 0;
+
+	g_file_get_contents(path, &content, &size, NULL);
+	for (size_t at = 0; at < size; at += strlen(content + at) + 1)
+		g_strv_builder_add(lines, content + at);
+	return g_strv_builder_end(lines);
+}
+
 int afs_staging_open(const char *state_dir, const struct afs_store *store, const char *session,
 		     const struct afs_contention *contention, struct afs_staging **ret, struct afs_error *err)
 {
-	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, store->identity, -1);
-	struct afs_staging *staging = g_new(struct afs_staging, 1);
+	AFS_AUTO(afs_staging) *staging = staging_new(state_dir, store, session);
 
-	*staging = (struct afs_staging){ .path = g_strdup_printf("%s/journals/%s.%.16s", state_dir, session,
-								 digest),
-					 .fd = -1,
-					 .serving_fd = -1 };
-	if (lock_folder(staging, session, contention, err) < 0 || start_serving(staging, err) < 0) {
-		afs_staging_free(staging);
+	if (lock_folder(staging, session, contention, err) < 0 || read_claim(staging, true, err) < 0)
 		return afs_error_result(err);
-	}
-	*ret = staging;
+	note_store(staging, store);
+	*ret = g_steal_pointer(&staging);
 	return 0;
+}
+
+int afs_staging_adopt(const char *state_dir, const struct afs_store *store, const char *session,
+		      struct afs_staging **ret, struct afs_error *err)
+{
+	AFS_AUTO(afs_staging) *staging = staging_new(state_dir, store, session);
+	int rc = try_lock(staging, err);
+
+	for (int waited_ms = 0; rc == -EWOULDBLOCK && waited_ms < GLANCE_MS; waited_ms += POLL_MS) {
+		afs_system.sleep_ms(POLL_MS);
+		rc = try_lock(staging, err);
+	}
+	if (rc == -EWOULDBLOCK)
+		return afs_fail(err, EBUSY, "another process on this host has it: see agentfs status");
+	if (rc < 0 || read_claim(staging, false, err) < 0)
+		return afs_error_result(err);
+	*ret = g_steal_pointer(&staging);
+	return 0;
+}
+
+enum afs_staging_use afs_staging_use_of(const char *folder)
+{
+	AFS_AUTO_FD int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0 || flock(fd, LOCK_SH | LOCK_NB) == 0)
+		return AFS_STAGING_ABANDONED;
+	return is_being_served(fd) ? AFS_STAGING_SERVED : AFS_STAGING_SAVING;
 }
 
 void afs_staging_free(struct afs_staging *staging)
@@ -120,19 +188,32 @@ void afs_staging_stop_serving(struct afs_staging *staging)
 	flock(staging->serving_fd, LOCK_UN);
 }
 
-void afs_staging_remove(struct afs_staging *staging)
+static bool holds_journals(const struct afs_staging *staging)
+{
+	g_autoptr(GDir) dir = g_dir_open(staging->path, 0, NULL);
+	const char *name = NULL;
+
+	while (dir && (name = g_dir_read_name(dir)))
+		if (strstr(name, AFS_JOURNAL_SUFFIX))
+			return true;
+	return false;
+}
+
+bool afs_staging_remove(struct afs_staging *staging)
 {
 	afs_staging_release_reserve(staging);
 	unlinkat(staging->fd, SERVING_FILE, 0);
-	rmdir(staging->path);
+	if (!holds_journals(staging))
+		unlinkat(staging->fd, STORE_FILE, 0);
+	return rmdir(staging->path) == 0;
 }
 
 int afs_staging_flush(const struct afs_staging *staging, struct afs_error *err)
 {
-	static const char *const parents[] = { "..", "../..", "../../.." };
+	static const char *const paths[] = { STORE_FILE, "..", "../..", "../../.." };
 
-	for (size_t i = 0; i < G_N_ELEMENTS(parents); i++) {
-		AFS_AUTO_FD int fd = openat(staging->fd, parents[i], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
+		AFS_AUTO_FD int fd = openat(staging->fd, paths[i], O_RDONLY | O_CLOEXEC);
 
 		if (fd >= 0 && fsync(fd) < 0)
 			return afs_fail_errno(err, "flush the state directory %s", staging->path);

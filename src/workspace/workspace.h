@@ -78,5 +78,5 @@ int afs_workspace_close(struct afs_workspace *ws, struct afs_error *err);
 void afs_workspace_free(struct afs_workspace *ws);
 AFS_DEFINE_AUTO(afs_workspace, afs_workspace_free)
 
-/* Makes no request. */
+/* Makes no request, and may overlap afs_workspace_close(). */
 struct afs_workspace_status afs_workspace_status(struct afs_workspace *ws);

@@ -13,12 +13,6 @@ struct attempt {
 	struct afs_lease lease;
 };
 
-static bool is_dead(const struct afs_writer_config *config, const struct afs_entry *newest)
-{
-	return newest &&
-	       (newest->epoch == config->dead.epoch || afs_id_equal(newest->self.id, config->dead.opening));
-}
-
 /* Reads the head, once no live writer has it. */
 static int await_turn(struct attempt *attempt, struct afs_error *err)
 {
@@ -33,7 +27,8 @@ static int await_turn(struct attempt *attempt, struct afs_error *err)
 			return afs_error_result(err);
 		if (!head->commit && config->must_exist)
 			return afs_fail_no_session(err, config->store, config->session);
-		if (!head->newest || config->contention.takeover || is_dead(config, head->newest))
+		if (!head->newest || config->contention.takeover ||
+		    afs_claim_covers(&config->dead, head->newest))
 			return 0;
 		if (afs_lease_time_left(config->store, config->session, head, &lease, &left_ms, err) < 0)
 			return afs_error_result(err);
@@ -151,7 +146,9 @@ static int try_open(struct attempt *attempt, struct afs_error *err)
 	afs_entry_unref(attempt->opening);
 	attempt->opening = new_opening(&attempt->head);
 	/* Until the opening exists, a crash leaves the dead writer's entry the newest. */
-	if (claim(attempt, is_dead(config, attempt->head.newest) ? attempt->head.newest->epoch : 0, err) < 0)
+	if (claim(attempt,
+		  afs_claim_covers(&config->dead, attempt->head.newest) ? attempt->head.newest->epoch : 0,
+		  err) < 0)
 		return afs_error_result(err);
 
 	g_autoptr(GBytes) stored = afs_entry_encode(attempt->opening, NULL);

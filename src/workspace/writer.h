@@ -18,6 +18,11 @@ struct afs_claim {
 	struct afs_id opening;
 };
 
+static inline bool afs_claim_covers(const struct afs_claim *claim, const struct afs_entry *entry)
+{
+	return entry && (entry->epoch == claim->epoch || afs_id_equal(entry->self.id, claim->opening));
+}
+
 struct afs_writer_config {
 	struct afs_store *store; /* borrowed */
 	struct afs_cache *cache; /* remembers that the store passed the probe; may be NULL */
