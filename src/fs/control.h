@@ -39,3 +39,7 @@ bool afs_control_is_listening(const char *dir);
  * waits for the daemon to end. -ECONNREFUSED: there is no daemon. -ETIMEDOUT: it does not greet. */
 int afs_control_call(const char *dir, const json_t *request, bool await_exit, json_t **ret,
 		     struct afs_error *err);
+/* The same for a command that never waits, so a daemon that is silent for two seconds is -ETIMEDOUT. Sets
+ * ret_pid even then. */
+int afs_control_query(const char *dir, const char *command, json_t **ret, pid_t *ret_pid,
+		      struct afs_error *err);

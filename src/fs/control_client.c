@@ -3,6 +3,8 @@
 
 #include "fs/control_wire.h"
 
+#define QUERY_WAIT_S 2
+
 bool afs_control_is_listening(const char *dir)
 {
 	AFS_AUTO_FD int fd = afs_control_socket(dir, false);
@@ -57,4 +59,22 @@ int afs_control_call(const char *dir, const json_t *request, bool await_exit, js
 	if (process_fd >= 0)
 		TEMP_FAILURE_RETRY(poll(&exit_event, 1, -1));
 	return 0;
+}
+
+int afs_control_query(const char *dir, const char *command, json_t **ret, pid_t *ret_pid,
+		      struct afs_error *err)
+{
+	AFS_AUTO_FD int fd = afs_control_socket(dir, false);
+	g_autoptr(json_t) request = json_pack("{s:s}", "command", command);
+	g_autoptr(json_t) greeting = NULL;
+
+	if (fd == -EAGAIN)
+		return afs_fail(err, ETIMEDOUT, "its daemon is stopped or stuck");
+	if (fd < 0)
+		return explain_no_connection(-fd, dir, err);
+	*ret_pid = afs_control_peer(fd).pid;
+	afs_control_set_timeout(fd, QUERY_WAIT_S);
+	if (receive_outcome(fd, &greeting, err) < 0 || afs_control_send(fd, request, err) < 0)
+		return afs_error_result(err);
+	return receive_outcome(fd, ret, err);
 }

@@ -290,7 +290,11 @@ void afs_daemon_free(struct afs_daemon *daemon)
 	if (!daemon)
 		return;
 	afs_loop_free(daemon->loop);
-	afs_workspace_free(daemon->fs.ws);
+	/* The status command can still come. */
+	g_mutex_lock(&daemon->lock);
+	struct afs_workspace *ws = g_steal_pointer(&daemon->fs.ws);
+	g_mutex_unlock(&daemon->lock);
+	afs_workspace_free(ws);
 	afs_cache_free(daemon->cache);
 	afs_control_free(daemon->control);
 	signal_fd = -1;

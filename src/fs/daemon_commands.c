@@ -1,5 +1,6 @@
 /* What a session's daemon does for its control socket. Each reply starts with afs_daemon_describe(). */
 #include <sys/eventfd.h>
+#include <sys/statvfs.h>
 
 #include "fs/daemon_internal.h"
 #include "fs/mount_point.h"
@@ -166,7 +167,32 @@ static int run_stats(void *arg, G_GNUC_UNUSED const json_t *request, json_t *rep
 	return while_mounted(arg, gather_stats, reply, err);
 }
 
+/* Unlike stats it answers after the unmount too, while the daemon is still saving. */
+static int run_status(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply, struct afs_error *err)
+{
+	struct afs_daemon *daemon = arg;
+	const struct afs_settings *settings = daemon->config.settings;
+	int64_t expiry_ms = afs_store_credentials_expiry_ms(daemon->config.store);
+	struct statvfs disk = { 0 };
+	AFS_LOCKED(&daemon->lock);
+
+	if (!daemon->fs.ws)
+		return afs_fail(err, ESHUTDOWN, "the daemon is ending");
+	json_object_update_new(reply, afs_daemon_describe(daemon));
+	add_workspace_status(reply, daemon->fs.ws);
+	json_object_set_new(reply, "state", json_string(daemon->closing ? "saving" : "mounted"));
+	if (daemon->close_result.code)
+		json_object_set_new(reply, "last_error", afs_json_text(daemon->close_result.msg));
+	statvfs(settings->state_dir, &disk);
+	set_count(reply, "staging_limit_bytes", settings->staging_size ?: AFS_STAGING_DEFAULT);
+	set_count(reply, "staging_disk_free_bytes", (uint64_t)disk.f_bavail * disk.f_frsize);
+	json_object_set_new(reply, "credentials_expire_in_ms",
+			    expiry_ms ? json_integer(expiry_ms - afs_wall_ms()) : json_null());
+	return 0;
+}
+
 const struct afs_control_command afs_daemon_commands[] = {
+	{ "status", run_status },
 	{ "stats", run_stats },
 	{ "sync", run_sync },
 	{ "umount", run_umount },
