@@ -12,6 +12,7 @@ STORE_LINK = libstore.a $(BASE_LINK) $(CURL_LIBS) $(CRYPTO_LIBS) $(EXPAT_LIBS) $
 CACHE_LINK = libcache.a $(STORE_LINK) $(SQLITE_LIBS) $(XXHASH_LIBS)
 WORKSPACE_LINK = libworkspace.a $(CACHE_LINK) $(ZSTD_LIBS)
 FS_LINK = libfs.a $(WORKSPACE_LINK) $(FUSE_LIBS)
+LIFECYCLE_LINK = liblifecycle.a $(FS_LINK)
 
 bin_PROGRAMS =
 sbin_PROGRAMS =
@@ -27,6 +28,7 @@ include src/store/local.mk
 include src/cache/local.mk
 include src/workspace/local.mk
 include src/fs/local.mk
+include src/lifecycle/local.mk
 include tools/local.mk
 include tests/local.mk
 include tests/fuzz/local.mk

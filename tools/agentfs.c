@@ -3,6 +3,7 @@
 
 #include "cli.h"
 
+extern const struct command drain_command, fsck_command, status_command;
 extern const struct command ls_command;
 extern const struct command sync_command, umount_command, stats_command;
 
@@ -12,6 +13,9 @@ static const struct command *const commands[] = {
 	&sync_command,
 	&umount_command,
 	&stats_command,
+	&status_command,
+	&drain_command,
+	&fsck_command,
 	&ls_command,
 };
 /* clang-format on */

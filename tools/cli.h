@@ -77,6 +77,8 @@ int open_store(struct afs_settings *settings, bool has_default, struct afs_store
 /* One line on standard output, safe for a terminal whatever the arguments hold. */
 void print_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void print_json(const json_t *value);
+/* A new JSON array of the strings. */
+json_t *texts_to_json(const GPtrArray *texts);
 /* A member of a JSON object, or "" and 0. */
 const char *text_of(const json_t *object, const char *name);
 uint64_t count_of(const json_t *object, const char *name);

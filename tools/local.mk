@@ -2,7 +2,8 @@ TOOLS_COMMON = tools/cli.h tools/mount.c tools/mount.h tools/options.c tools/out
 
 bin_PROGRAMS += agentfs
 agentfs_SOURCES = $(TOOLS_COMMON) tools/agentfs.c tools/ls.c tools/mounted.c
-agentfs_LDADD = $(FS_LINK)
+agentfs_SOURCES += tools/drain.c tools/fsck.c tools/status.c
+agentfs_LDADD = $(LIFECYCLE_LINK)
 
 sbin_PROGRAMS += mount.agentfs
 mount_agentfs_SOURCES = $(TOOLS_COMMON) tools/mount_helper.c

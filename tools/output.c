@@ -29,6 +29,15 @@ void print_json(const json_t *value)
 	putchar('\n');
 }
 
+json_t *texts_to_json(const GPtrArray *texts)
+{
+	json_t *list = json_array();
+
+	for (guint i = 0; i < texts->len; i++)
+		json_array_append_new(list, afs_json_text(texts->pdata[i]));
+	return list;
+}
+
 const char *text_of(const json_t *object, const char *name)
 {
 	const char *text = json_string_value(json_object_get(object, name));

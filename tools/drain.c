@@ -1,0 +1,148 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "lifecycle/drain.h"
+#include "lifecycle/status.h"
+
+/* What the mount recorded, and then the profile that this command was given, if any. */
+static int recall_settings(const struct afs_journal_folder *folder, const char *profile,
+			   struct afs_settings *settings, struct afs_error *err)
+{
+	for (char **line = folder->settings; *line; line++) {
+		g_auto(GStrv) parts = g_strsplit(*line, "=", 2);
+		const struct afs_setting *setting = parts[0] && parts[1] ? afs_setting_find(parts[0]) : NULL;
+
+		if (setting && afs_settings_set(settings, setting, *parts[1] ? parts[1] : NULL, err) < 0)
+			return afs_error_result(err);
+	}
+	return profile ? afs_settings_set(settings, afs_setting_find("profile"), profile, err) : 0;
+}
+
+static int drain_with(const struct afs_journal_folder *folder, const struct afs_settings *own,
+		      struct afs_settings *settings, struct afs_drained *result, struct afs_error *err)
+{
+	AFS_AUTO(afs_store) *store = NULL;
+	AFS_AUTO(afs_cache) *cache = NULL;
+
+	if (open_store(settings, true, &store, err) < 0)
+		return afs_error_result(err);
+
+	g_autofree char *expected = afs_staging_path(own->state_dir, store, folder->session);
+
+	if (!g_str_equal(strrchr(expected, '/'), strrchr(folder->path, '/')))
+		return afs_fail(err, EINVAL,
+				"%s is not for the store %s: check --store, --endpoint and AWS_ENDPOINT_URL",
+				folder->path, store->url);
+	/* It only saves time. */
+	afs_cache_open(own->cache_dir, store->identity, own->cache_size, &cache, err);
+	return afs_drain(&(struct afs_drain_config){ store, cache, own->state_dir, folder->session,
+						     settings->single_writer },
+			 result, err);
+}
+
+static int drain_folder(const struct afs_journal_folder *folder, struct afs_settings *own,
+			const char *profile, struct afs_drained *result, struct afs_error *err)
+{
+	AFS_AUTO_SETTINGS recalled = AFS_SETTINGS_INIT;
+
+	if (!folder->store)
+		return drain_with(folder, own, own, result, err);
+	if (recall_settings(folder, profile, &recalled, err) < 0)
+		return afs_error_result(err);
+	return drain_with(folder, own, &recalled, result, err);
+}
+
+static void print_outcome(const json_t *outcome)
+{
+	g_autofree char *subject =
+		g_strdup_printf("session %s%s%s", text_of(outcome, "session"),
+				*text_of(outcome, "store") ? " in " : "", text_of(outcome, "store"));
+	const char *rescued = text_of(outcome, "rescued"), *error = text_of(outcome, "error");
+
+	if (count_of(outcome, "commit"))
+		print_line("%s: saved as commit %" PRIu64, subject, count_of(outcome, "commit"));
+	if (*rescued)
+		print_line("%s: another writer has had it; %s", subject, rescued);
+	if (json_is_true(json_object_get(outcome, "mounted")))
+		print_line("%s: mounted, so left to its daemon", subject);
+	else if (*error)
+		print_line("%s: NOT saved: %s", subject, error);
+	else if (!*rescued && !count_of(outcome, "commit"))
+		print_line("%s: nothing was unsaved", subject);
+	if (json_is_true(json_object_get(outcome, "closed")))
+		print_line("%s: closed, and its lease is free", subject);
+}
+
+/* Appends to outcomes. False if something is left. */
+static bool drain_all(const GPtrArray *folders, struct invocation *invocation, const char *profile,
+		      json_t *outcomes)
+{
+	bool done = true;
+
+	for (guint i = 0; i < folders->len; i++) {
+		const struct afs_journal_folder *folder = folders->pdata[i];
+		bool mounted = folder->use == AFS_STAGING_SERVED;
+		struct afs_drained result = { 0 };
+		struct afs_error err;
+		int rc = mounted ? 0 : drain_folder(folder, &invocation->settings, profile, &result, &err);
+		json_t *outcome = json_pack(
+			"{s:o, s:o, s:b, s:o, s:b, s:o, s:o}", "session", afs_json_text(folder->session),
+			"store", afs_json_text(folder->store), "mounted", mounted, "commit",
+			result.commit ? json_integer((json_int_t)result.commit) : json_null(), "closed",
+			result.closed, "rescued", afs_json_text(result.rescued), "error",
+			afs_json_text(rc < 0 ? err.msg : NULL));
+
+		g_free(result.rescued);
+		json_array_append_new(outcomes, outcome);
+		if (!invocation->json)
+			print_outcome(outcome);
+		done &= rc == 0;
+	}
+	return done;
+}
+
+static int run(struct invocation *invocation)
+{
+	/* Taken now, since a profile in the configuration file must not beat the mount's own. */
+	g_autofree char *profile = g_strdup(invocation->settings.profile);
+	g_autoptr(json_t) outcomes = json_array();
+	g_autoptr(GPtrArray) folders = NULL;
+	g_autoptr(GPtrArray) salvaged = NULL;
+	struct afs_error err;
+
+	if (afs_settings_complete(&invocation->settings, &err) < 0)
+		return report_error(&err, EXIT_USAGE);
+
+	const char *state_dir = invocation->settings.state_dir;
+
+	if (afs_status_journals(state_dir, &folders, &err) < 0)
+		return report_error(&err, EXIT_FAILURE);
+
+	bool done = drain_all(folders, invocation, profile, outcomes);
+
+	if (afs_status_salvaged(state_dir, &salvaged, &err) < 0)
+		return report_error(&err, EXIT_FAILURE);
+	done &= !salvaged->len;
+
+	g_autoptr(json_t) report =
+		json_pack("{s:o, s:b, s:O, s:o}", "state_dir", afs_json_text(state_dir), "ok", done,
+			  "sessions", outcomes, "salvaged", texts_to_json(salvaged));
+
+	if (invocation->json)
+		print_json(report);
+	else if (!folders->len && !salvaged->len)
+		print_line("nothing to drain in %s", state_dir);
+	for (guint i = 0; !invocation->json && i < salvaged->len; i++)
+		print_line("%s: salvaged files that are in no store; take what you need and remove it",
+			   (const char *)salvaged->pdata[i]);
+	return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command drain_command = {
+	.name = "drain",
+	.operands = "",
+	.scopes = AFS_SCOPE_STORE | SCOPE_REPORT,
+	.summary = "Upload what dead daemons left on this host, each to its own store",
+	.run = run,
+};

@@ -1,0 +1,134 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "lifecycle/status.h"
+
+static json_t *abandoned_to_json(const GPtrArray *folders)
+{
+	json_t *list = json_array();
+
+	for (guint i = 0; i < folders->len; i++) {
+		const struct afs_journal_folder *folder = folders->pdata[i];
+
+		if (folder->use != AFS_STAGING_ABANDONED)
+			continue;
+		json_array_append_new(
+			list,
+			json_pack("{s:o, s:o, s:o, s:I, s:o}", "session", afs_json_text(folder->session),
+				  "store", afs_json_text(folder->store), "path", afs_json_text(folder->path),
+				  "unsaved_bytes", (json_int_t)folder->bytes, "unsaved_age_ms",
+				  folder->oldest_ms ? json_integer(MAX(0, afs_wall_ms() - folder->oldest_ms))
+						    : json_null()));
+	}
+	return list;
+}
+
+static char *size_of(const json_t *object, const char *name)
+{
+	return g_format_size_full(count_of(object, name), G_FORMAT_SIZE_IEC_UNITS);
+}
+
+static void print_member(const char *label, const json_t *object, const char *name)
+{
+	if (*text_of(object, name))
+		print_line("  %-13s%s", label, text_of(object, name));
+}
+
+static void print_unsaved(const json_t *object)
+{
+	g_autofree char *size = size_of(object, "unsaved_bytes");
+
+	if (count_of(object, "unsaved_bytes"))
+		print_line("  unsaved      %s, the oldest for %.1f s", size,
+			   (double)count_of(object, "unsaved_age_ms") / 1000);
+	else if (json_object_get(object, "unsaved_bytes"))
+		print_line("  unsaved      nothing");
+}
+
+static void print_mount(const json_t *mount)
+{
+	g_autofree char *limit = size_of(mount, "staging_limit_bytes");
+	g_autofree char *room = size_of(mount, "staging_disk_free_bytes");
+	const json_t *expiry = json_object_get(mount, "credentials_expire_in_ms");
+	json_int_t left_s = json_integer_value(expiry) / 1000;
+	bool read_only = json_is_true(json_object_get(mount, "read_only"));
+
+	print_line("session %s: %s%s", text_of(mount, "session"), text_of(mount, "state"),
+		   read_only ? " read-only" : "");
+	print_member("mount point", mount, "mount_point");
+	print_member("store", mount, "store");
+	if (count_of(mount, "pid"))
+		print_line("  daemon       %" PRIu64, count_of(mount, "pid"));
+	print_unsaved(mount);
+	if (count_of(mount, "staging_limit_bytes") && !read_only)
+		print_line("  staging      up to %s, on a disk with %s free", limit, room);
+	if (json_is_integer(expiry))
+		print_line("  credentials  %s %lld s%s", left_s < 0 ? "EXPIRED" : "expire in", llabs(left_s),
+			   left_s < 0 ? " ago" : "");
+	if (json_is_true(json_object_get(mount, "displaced")))
+		print_line("  DISPLACED    another writer has taken the session over");
+	print_member("rescued", mount, "rescued");
+	print_member("last error", mount, "last_error");
+	print_member("log", mount, "log");
+}
+
+static void print_report(const json_t *report)
+{
+	const json_t *mounts = json_object_get(report, "mounts"),
+		     *journals = json_object_get(report, "journals"),
+		     *salvaged = json_object_get(report, "salvaged");
+
+	for (size_t i = 0; i < json_array_size(mounts); i++)
+		print_mount(json_array_get(mounts, i));
+	if (!json_array_size(mounts))
+		print_line("no mounts");
+	for (size_t i = 0; i < json_array_size(journals); i++) {
+		const json_t *journal = json_array_get(journals, i);
+
+		print_line("session %s: left by a dead daemon; run agentfs drain",
+			   text_of(journal, "session"));
+		print_member("store", journal, "store");
+		print_unsaved(journal);
+		print_member("journal", journal, "path");
+	}
+	for (size_t i = 0; i < json_array_size(salvaged); i++)
+		print_line("salvaged files that are in no store: %s",
+			   json_string_value(json_array_get(salvaged, i)));
+}
+
+static int run(struct invocation *invocation)
+{
+	g_autoptr(json_t) mounts = NULL;
+	g_autoptr(GPtrArray) folders = NULL;
+	g_autoptr(GPtrArray) salvaged = NULL;
+	struct afs_error err;
+
+	if (afs_settings_complete(&invocation->settings, &err) < 0)
+		return report_error(&err, EXIT_USAGE);
+
+	const char *state_dir = invocation->settings.state_dir;
+
+	if (afs_status_mounts(state_dir, &mounts, &err) < 0 ||
+	    afs_status_journals(state_dir, &folders, &err) < 0 ||
+	    afs_status_salvaged(state_dir, &salvaged, &err) < 0)
+		return report_error(&err, EXIT_FAILURE);
+
+	g_autoptr(json_t) report =
+		json_pack("{s:o, s:O, s:o, s:o}", "state_dir", afs_json_text(state_dir), "mounts", mounts,
+			  "journals", abandoned_to_json(folders), "salvaged", texts_to_json(salvaged));
+
+	if (invocation->json)
+		print_json(report);
+	else
+		print_report(report);
+	return EXIT_SUCCESS;
+}
+
+const struct command status_command = {
+	.name = "status",
+	.operands = "",
+	.scopes = AFS_SCOPE_STORE | SCOPE_REPORT,
+	.summary = "Show this host's mounts and unsaved data, with no network",
+	.run = run,
+};
