@@ -1,7 +1,10 @@
 noinst_LIBRARIES += liblifecycle.a
-liblifecycle_a_SOURCES =
-liblifecycle_a_SOURCES += src/lifecycle/drain.c src/lifecycle/drain.h
+liblifecycle_a_SOURCES = src/lifecycle/drain.c src/lifecycle/drain.h
 liblifecycle_a_SOURCES += src/lifecycle/fsck.c src/lifecycle/fsck.h
 liblifecycle_a_SOURCES += src/lifecycle/fsck_objects.c src/lifecycle/fsck_objects.h
 liblifecycle_a_SOURCES += src/lifecycle/fsck_tree.c src/lifecycle/fsck_tree.h
 liblifecycle_a_SOURCES += src/lifecycle/status.c src/lifecycle/status.h
+
+check_PROGRAMS += tests/unit/test_fsck
+TESTS += tests/unit/test_fsck
+tests_unit_test_fsck_LDADD = liblifecycle.a $(WORKSPACE_TEST_LINK)

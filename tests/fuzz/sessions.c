@@ -72,9 +72,9 @@ static bool use_as_file(struct afs_workspace *ws, struct afs_call *call, uint64_
 	size_t size = 0;
 	struct stat st;
 
-	return (afs_getattr(ws, call, ino, &st) == -EIO) | (afs_readlink(ws, call, ino, &target) == -EIO) |
-	       (afs_listxattr(ws, call, ino, &names) == -EIO) |
-	       (afs_read(ws, call, ino, 0, buffer, sizeof(buffer), &size) == -EIO) |
+	return (afs_getattr(ws, call, ino, &st) == -EIO) || (afs_readlink(ws, call, ino, &target) == -EIO) ||
+	       (afs_listxattr(ws, call, ino, &names) == -EIO) ||
+	       (afs_read(ws, call, ino, 0, buffer, sizeof(buffer), &size) == -EIO) ||
 	       (afs_seek(ws, call, ino, 0, SEEK_HOLE, &offset) == -EIO);
 }
 
