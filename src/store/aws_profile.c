@@ -196,6 +196,10 @@ int afs_aws_profile_load(char **env, const char *explicit, GHashTable **ret, str
 	for (g_hash_table_iter_init(&iter, own); g_hash_table_iter_next(&iter, &key, &value);)
 		g_hash_table_insert(settings, g_strdup(key), g_strdup(value));
 
+	/* In AWS's order a process comes after the credentials file's keys, and before the config file's. */
+	if (g_hash_table_contains(own, "aws_access_key_id"))
+		g_hash_table_remove(settings, "credential_process");
+
 	if (!in_config && !in_credentials && !g_str_equal(name, "default"))
 		return afs_fail(err, EINVAL,
 				"there is no AWS profile %s: add [%s] to %s, or [profile %s] to %s", name,

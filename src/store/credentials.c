@@ -1,19 +1,31 @@
 #include "store/credentials.h"
 
+#include "base/log.h"
 #include "base/system.h"
 
-#define REFRESH_AHEAD_MS ((int64_t)15 * 60 * 1000)
-/* Keeps a source that is down, or that only has short-lived keys, from being asked at every request. */
-#define REFRESH_INTERVAL_MS 10000
+#define RENEW_AHEAD_MS ((int64_t)15 * 60 * 1000)
+/* Keep a source that is down, or whose keys keep being refused, from being asked at every request. */
+#define MIN_PAUSE_MS 1000
+#define MAX_PAUSE_MS 10000
 
 struct afs_credentials {
 	afs_key_source *const *sources;
-	char **env;
-	char *profile;
-	GMutex lock;
-	struct afs_keys *keys; /* lock */
-	int64_t asked_ms;      /* lock */
+	struct afs_key_query query;
+	GMutex lock; /* guards the rest */
+	GCond answered;
+	struct afs_keys *keys;
+	int64_t renew_ms;        /* when keys that expire are due to be replaced */
+	int64_t reload_after_ms; /* monotonic */
+	bool is_asking;
+	uint64_t answers;
+	struct afs_error failure; /* of the last answer; its code is 0 if that had keys */
+	GThread *renewer;
 };
+
+int64_t afs_key_query_now_ms(const struct afs_key_query *query)
+{
+	return afs_wall_ms() + (query->clock_offset_ms ? *query->clock_offset_ms : 0);
+}
 
 static void keys_clear(void *box)
 {
@@ -68,14 +80,34 @@ int afs_keys_new(const struct afs_keys *parts, struct afs_keys **ret, struct afs
 	return 0;
 }
 
+static char **with_absolute_paths(char **given, const char *directory)
+{
+	static const char *const variables[] = { "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE" };
+	char **env = g_strdupv(given);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(variables); i++) {
+		const char *path = g_environ_getenv(env, variables[i]);
+
+		if (path && *path && *path != '~' && *path != '/') {
+			g_autofree char *absolute = g_build_filename(directory, path, NULL);
+
+			env = g_environ_setenv(env, variables[i], absolute, TRUE);
+		}
+	}
+	return env;
+}
+
 struct afs_credentials *afs_credentials_new(afs_key_source *const *sources, const struct afs_key_query *query)
 {
 	struct afs_credentials *credentials = g_new0(struct afs_credentials, 1);
 
 	credentials->sources = sources;
-	credentials->env = g_strdupv(query->env);
-	credentials->profile = g_strdup(query->profile);
+	credentials->query = *query;
+	credentials->query.directory = g_get_current_dir();
+	credentials->query.env = with_absolute_paths(query->env, credentials->query.directory);
+	credentials->query.profile = g_strdup(query->profile);
 	g_mutex_init(&credentials->lock);
+	g_cond_init(&credentials->answered);
 	return credentials;
 }
 
@@ -83,51 +115,110 @@ void afs_credentials_free(struct afs_credentials *credentials)
 {
 	if (!credentials)
 		return;
+	g_clear_pointer(&credentials->renewer, g_thread_join);
 	afs_keys_unref(credentials->keys);
-	g_strfreev(credentials->env);
-	g_free(credentials->profile);
+	g_strfreev(credentials->query.env);
+	g_free((char *)credentials->query.profile);
+	g_free((char *)credentials->query.directory);
+	g_cond_clear(&credentials->answered);
 	g_mutex_clear(&credentials->lock);
 	g_free(credentials);
 }
 
-/* Keeps the old keys on failure: their file may be half rewritten. */
-static int ask_sources(struct afs_credentials *credentials, struct afs_error *err)
+/* NULL on failure. */
+static struct afs_keys *search(const struct afs_credentials *credentials, struct afs_error *err)
 {
-	const struct afs_key_query query = { credentials->env, credentials->profile };
-
-	credentials->asked_ms = afs_wall_ms();
 	for (afs_key_source *const *source = credentials->sources; *source; source++) {
 		struct afs_keys *keys = NULL;
-		int found = (*source)(&query, &keys, err);
 
-		if (found < 0)
-			return found;
-		if (found) {
-			afs_keys_unref(credentials->keys);
-			credentials->keys = keys;
-			return 0;
-		}
+		if ((*source)(&credentials->query, &keys, err) != 0)
+			return keys;
 	}
-	return afs_fail(err, EACCES,
-			"no S3 credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put "
-			"aws_access_key_id and aws_secret_access_key in a profile in ~/.aws/credentials");
+	afs_error_set(err, EACCES, 0,
+		      "no S3 credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, put "
+		      "aws_access_key_id and aws_secret_access_key in a profile in ~/.aws/credentials, "
+		      "or on EC2 set instance_metadata=on");
+	return NULL;
 }
 
-static bool lasts_until(const struct afs_keys *keys, int64_t time_ms)
+/* The caller has set is_asking, and does not hold the lock. A failure keeps the old keys: their file may be
+ * half rewritten, or their service down for a while. Returns whether there are new ones. */
+static bool ask(struct afs_credentials *credentials, struct afs_error *err)
 {
-	return keys && (!keys->expires_ms || keys->expires_ms > time_ms);
+	struct afs_keys *found = search(credentials, err);
+	AFS_LOCKED(&credentials->lock);
+	int64_t now_ms = afs_key_query_now_ms(&credentials->query);
+
+	if (found) {
+		afs_keys_unref(credentials->keys);
+		credentials->keys = found;
+	}
+
+	int64_t left_ms = credentials->keys ? credentials->keys->expires_ms - now_ms : 0;
+	int64_t pause_ms =
+		found ? MAX(left_ms - RENEW_AHEAD_MS, left_ms / 2) : MIN(left_ms / 2, MAX_PAUSE_MS);
+
+	credentials->renew_ms = now_ms + MAX(pause_ms, MIN_PAUSE_MS);
+	credentials->failure = found ? (struct afs_error){ 0 } : *err;
+	credentials->is_asking = false;
+	credentials->answers++;
+	g_cond_broadcast(&credentials->answered);
+	return found != NULL;
+}
+
+static void *renew(void *credentials)
+{
+	struct afs_error err = { 0 };
+
+	if (!ask(credentials, &err) && err.code != ECANCELED)
+		afs_log("cannot renew the credentials yet: %s", err.msg);
+	return NULL;
+}
+
+/* Asks, or shares the answer of whoever is asking. Called with the lock, which it lets go of meanwhile. */
+static void await_answer(struct afs_credentials *credentials)
+{
+	struct afs_error err = { 0 };
+
+	if (credentials->is_asking) {
+		for (uint64_t before = credentials->answers; credentials->answers == before;)
+			g_cond_wait(&credentials->answered, &credentials->lock);
+		return;
+	}
+	credentials->is_asking = true;
+	g_mutex_unlock(&credentials->lock);
+	ask(credentials, &err);
+	g_mutex_lock(&credentials->lock);
+}
+
+static void start_renewal(struct afs_credentials *credentials)
+{
+	if (!afs_system.threaded) {
+		await_answer(credentials);
+		return;
+	}
+	g_clear_pointer(&credentials->renewer, g_thread_join); /* it has answered */
+	credentials->renewer = g_thread_try_new("afs-credentials", renew, credentials, NULL);
+	credentials->is_asking = credentials->renewer != NULL;
 }
 
 int afs_credentials_get(struct afs_credentials *credentials, struct afs_keys **ret, struct afs_error *err)
 {
 	AFS_LOCKED(&credentials->lock);
-	int64_t now_ms = afs_wall_ms();
-	bool is_usable = lasts_until(credentials->keys, now_ms);
-	bool is_due = !lasts_until(credentials->keys, now_ms + REFRESH_AHEAD_MS) &&
-		      now_ms - credentials->asked_ms >= REFRESH_INTERVAL_MS;
+	int64_t now_ms = afs_key_query_now_ms(&credentials->query);
+	const struct afs_keys *keys = credentials->keys;
 
-	if ((!is_usable || is_due) && ask_sources(credentials, err) < 0 && !is_usable)
-		return afs_error_result(err);
+	if (!keys || (keys->expires_ms && keys->expires_ms <= now_ms)) {
+		/* New keys are used even if they look expired: this host's clock may be the one that is
+		 * wrong. */
+		await_answer(credentials);
+		if (credentials->failure.code) {
+			*err = credentials->failure;
+			return afs_error_result(err);
+		}
+	} else if (keys->expires_ms && credentials->renew_ms <= now_ms && !credentials->is_asking) {
+		start_renewal(credentials);
+	}
 	*ret = g_atomic_rc_box_acquire(credentials->keys);
 	return 0;
 }
@@ -135,10 +226,12 @@ int afs_credentials_get(struct afs_credentials *credentials, struct afs_keys **r
 bool afs_credentials_reload(struct afs_credentials *credentials, const struct afs_keys *refused)
 {
 	AFS_LOCKED(&credentials->lock);
-	struct afs_error ignored;
+	bool must_pause = refused->expires_ms && afs_system.monotonic_ms() < credentials->reload_after_ms;
 
-	if (credentials->keys == refused && ask_sources(credentials, &ignored) < 0)
-		return false;
+	if (credentials->keys == refused && (credentials->is_asking || !must_pause)) {
+		await_answer(credentials);
+		credentials->reload_after_ms = afs_system.monotonic_ms() + MIN_PAUSE_MS;
+	}
 
 	const struct afs_keys *keys = credentials->keys;
 	return !g_str_equal(keys->id, refused->id) || !g_str_equal(keys->secret, refused->secret) ||

@@ -51,6 +51,16 @@ void afs_http_free(struct afs_http *http)
 	g_free(http);
 }
 
+bool afs_is_endpoint(GUri *uri)
+{
+	const char *const schemes[] = { "http", "https", NULL };
+	const char *host = uri ? g_uri_get_host(uri) : NULL;
+
+	return host && *host && !host[strspn(host, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-._:")] &&
+	       g_strv_contains(schemes, g_uri_get_scheme(uri)) && !g_uri_get_userinfo(uri) &&
+	       !g_uri_get_query(uri) && !g_uri_get_fragment(uri);
+}
+
 bool afs_host_is_loopback(const char *host)
 {
 	return g_str_equal(host, "localhost") || g_str_equal(host, "::1") ||
@@ -156,6 +166,7 @@ static CURL *connection_new(const struct afs_http *http)
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* do not wait for a name lookup that hangs */
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
 	curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
 	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);

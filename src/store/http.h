@@ -10,6 +10,8 @@ struct afs_http;
 struct afs_http *afs_http_new(const char *ca_bundle, bool bypass_proxy);
 void afs_http_free(struct afs_http *http);
 
+/* Whether uri, which may be NULL, is http or https to a plain host, with no user, query or fragment. */
+bool afs_is_endpoint(GUri *uri);
 /* host is a name in lower case, or an address without brackets. */
 bool afs_host_is_loopback(const char *host);
 

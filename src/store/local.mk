@@ -1,6 +1,7 @@
 noinst_LIBRARIES += libstore.a
 libstore_a_SOURCES = \
-	src/store/aws_key_sources.c \
+	src/store/aws_key_formats.c src/store/aws_key_sources.c src/store/aws_keys.h \
+	src/store/aws_process.c src/store/aws_services.c \
 	src/store/aws_profile.c src/store/aws_profile.h \
 	src/store/backend.h \
 	src/store/credentials.c src/store/credentials.h \

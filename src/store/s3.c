@@ -16,6 +16,11 @@ void afs_s3_add_etag(GArray *headers, const char *name, const char *etag)
 	afs_fields_add(headers, name, quoted);
 }
 
+bool afs_s3_server_is(const struct afs_http_reply *reply, const char *product)
+{
+	return g_str_has_prefix(afs_http_header(reply, "server") ?: "", product);
+}
+
 int afs_s3_describe(const struct afs_http_reply *reply, uint64_t size, struct afs_object_info *ret,
 		    struct afs_error *err)
 {
@@ -89,6 +94,11 @@ static int get_object(struct afs_s3_store *s3, const char *key, const struct afs
 		rc = send_get(s3, key, get, false, &reply, err);
 	if (rc < 0)
 		return rc;
+
+	/* SeaweedFS serves a folder as an empty object, and only a missing ETag tells them apart. */
+	if (afs_s3_server_is(&reply, "SeaweedFS") && !g_bytes_get_size(reply.body) &&
+	    g_strcmp0(afs_http_header(&reply, "etag"), "\"\"") == 0)
+		return afs_fail(err, ENOENT, "no such object");
 
 	afs_store_count(s3->attempts.front,
 			(struct afs_store_stats){ .bytes_read = g_bytes_get_size(reply.body) });
@@ -266,8 +276,6 @@ int afs_s3_store_open(const struct afs_store_config *config, struct afs_store **
 	if (config->sse || config->sse_kms_key)
 		s3->sse = wants_s3_keys ? "AES256" : "aws:kms";
 	s3->sse_kms_key = g_strdup(config->sse_kms_key);
-	s3->credentials =
-		afs_credentials_new(afs_aws_key_sources, &(struct afs_key_query){ env, config->profile });
 	s3->http = afs_http_new(address->ca_bundle, address->is_loopback);
 	*ret = afs_retry_store_wrap(&s3->attempts);
 	afs_store_note_setting(*ret, "endpoint", address->endpoint);
@@ -275,5 +283,16 @@ int afs_s3_store_open(const struct afs_store_config *config, struct afs_store **
 	afs_store_note_setting(*ret, "ca_bundle", address->ca_bundle);
 	if (!g_environ_getenv(env, "AWS_ACCESS_KEY_ID"))
 		afs_store_note_setting(*ret, "profile", g_environ_getenv(env, "AWS_PROFILE"));
+
+	const struct afs_key_query query = {
+		.env = env,
+		.profile = config->profile,
+		.region = address->region,
+		.ca_bundle = address->ca_bundle,
+		.instance_metadata = config->instance_metadata,
+		.aborted = &(*ret)->aborted,
+		.clock_offset_ms = &s3->clock_offset_ms,
+	};
+	s3->credentials = afs_credentials_new(afs_aws_key_sources, &query);
 	return 0;
 }

@@ -58,6 +58,8 @@ GArray *afs_s3_object_headers(const struct afs_s3_store *s3, const struct afs_pu
 /* Reads an object's headers. ret may be NULL. */
 int afs_s3_describe(const struct afs_http_reply *reply, uint64_t size, struct afs_object_info *ret,
 		    struct afs_error *err);
+/* For the faults of one product, whose name starts its Server header. */
+bool afs_s3_server_is(const struct afs_http_reply *reply, const char *product);
 /* Adds nothing if etag is NULL. */
 void afs_s3_add_etag(GArray *headers, const char *name, const char *etag);
 

@@ -54,15 +54,6 @@ static int parse_url(const char *url, struct afs_s3_address *address, struct afs
 	return 0;
 }
 
-static bool is_endpoint(GUri *uri)
-{
-	const char *const schemes[] = { "http", "https", NULL };
-
-	return uri && g_strv_contains(schemes, g_uri_get_scheme(uri)) && g_uri_get_host(uri) &&
-	       consists_of(g_uri_get_host(uri), ALPHANUMERIC "-._:") && !g_uri_get_userinfo(uri) &&
-	       !g_uri_get_query(uri) && !g_uri_get_fragment(uri);
-}
-
 /* The domain that all of AWS's regions share, since they share bucket names too; or NULL. */
 static const char *aws_domain(const char *host)
 {
@@ -114,7 +105,7 @@ static int locate(struct afs_s3_address *address, const char *provider, struct a
 	g_autofree char *endpoint =
 		address->endpoint ? g_strdup(address->endpoint) : afs_aws_own_endpoint("s3", address->region);
 	g_autoptr(GUri) uri = g_uri_parse(endpoint, G_URI_FLAGS_NONE, NULL);
-	if (!is_endpoint(uri))
+	if (!afs_is_endpoint(uri))
 		return afs_fail(err, EINVAL,
 				"the S3 endpoint must be https://HOST[:PORT] or http://HOST[:PORT], "
 				"with no user, password or query");

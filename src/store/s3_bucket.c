@@ -14,12 +14,12 @@ struct inventory {
 	void *arg;
 	const char *prefix; /* with the store's */
 	bool saw_any, is_minio;
+	bool is_encoded; /* the page in hand */
 };
 
-static char *decode(const struct afs_xml_document *page, const char *key)
+static char *decode(const struct inventory *inventory, const char *key)
 {
-	return key && g_strcmp0(afs_xml_text(page, "EncodingType"), "url") == 0 ? afs_s3_decode_key(key)
-										: g_strdup(key);
+	return inventory->is_encoded ? afs_s3_decode_key(key) : g_strdup(key);
 }
 
 static int fail_damaged(struct afs_error *err)
@@ -35,7 +35,7 @@ static int visit_page(struct inventory *inventory, const struct afs_xml_document
 		if (!afs_xml_field(record, "Key"))
 			continue;
 
-		g_autofree char *key = decode(page, afs_xml_field(record, "Key"));
+		g_autofree char *key = decode(inventory, afs_xml_field(record, "Key"));
 		if (!key)
 			return fail_damaged(err);
 		inventory->saw_any = true;
@@ -66,14 +66,21 @@ static int walk(struct inventory *inventory, const char *asked_prefix, struct af
 		afs_fields_add(query, inventory->id_marker, id_marker->len ? id_marker->str : NULL);
 		if (afs_s3_send_patiently(inventory->s3, &request, &reply, err) < 0)
 			return afs_error_result(err);
-		inventory->is_minio = g_strcmp0(afs_http_header(&reply, "server"), "MinIO") == 0;
+		inventory->is_minio = afs_s3_server_is(&reply, "MinIO");
 
 		AFS_AUTO(afs_xml_document) *page = afs_xml_parse(afs_bytes_of(reply.body));
-		int rc = page ? visit_page(inventory, page, err) : fail_damaged(err);
+		if (!page)
+			return fail_damaged(err);
+
+		/* SeaweedFS says that it has encoded the keys of uploads, and has not. */
+		inventory->is_encoded = g_strcmp0(afs_xml_text(page, "EncodingType"), "url") == 0 &&
+					!(inventory->visit_upload && afs_s3_server_is(&reply, "SeaweedFS"));
+
+		int rc = visit_page(inventory, page, err);
 		if (rc < 0 || g_strcmp0(afs_xml_text(page, "IsTruncated"), "true") != 0)
 			return rc;
 
-		g_autofree char *next_key = decode(page, afs_xml_text(page, "NextKeyMarker") ?: "");
+		g_autofree char *next_key = decode(inventory, afs_xml_text(page, "NextKeyMarker") ?: "");
 		const char *next_id = afs_xml_text(page, inventory->next_id_marker) ?: "";
 		if (!next_key ||
 		    (g_str_equal(next_key, key_marker->str) && g_str_equal(next_id, id_marker->str)))

@@ -11,9 +11,10 @@ struct listing {
 	GString *last_key;  /* the last visited, or else where to start */
 	uint64_t visited;
 	uint64_t limit;
+	bool is_seaweed;
 };
 
-static int fetch_page(const struct listing *listing, const char *token, struct afs_s3_page **ret,
+static int fetch_page(struct listing *listing, const char *token, struct afs_s3_page **ret,
 		      struct afs_error *err)
 {
 	const struct afs_list *list = listing->list;
@@ -33,8 +34,10 @@ static int fetch_page(const struct listing *listing, const char *token, struct a
 	afs_fields_add(query, "continuation-token", token);
 
 	const struct afs_s3_request request = { .method = "GET", .query = query, .bill.lists = 1 };
-	if (afs_s3_send(listing->s3, &request, &reply, err) == 0)
+	if (afs_s3_send(listing->s3, &request, &reply, err) == 0) {
+		listing->is_seaweed = afs_s3_server_is(&reply, "SeaweedFS");
 		return afs_s3_parse_page(afs_bytes_of(reply.body), ret, err);
+	}
 	if (err->code == ENOENT)
 		return afs_fail(
 			err, ENXIO,
@@ -60,6 +63,61 @@ static int check_page(const struct listing *listing, const struct afs_s3_page *p
 	return 0;
 }
 
+/* SeaweedFS walks its folders, so it gives a/x before a-. Its order is ours only among the keys of one
+ * folder, and its start-after may skip keys that come later. */
+static bool may_be_out_of_order(const struct listing *listing, const struct afs_s3_page *page)
+{
+	if (!listing->is_seaweed)
+		return false;
+	for (guint i = 0; page->next_token && i < page->entries->len; i++) {
+		const char *key = g_array_index(page->entries, struct afs_s3_entry, i).key;
+
+		if (g_str_has_prefix(key, listing->prefix) && strchr(key + strlen(listing->prefix), '/'))
+			return true;
+	}
+	return listing->list->start_after && *listing->list->start_after;
+}
+
+/* All that is under prefix, as one page; with a limit, at least that much of it. */
+static int fetch_whole(const struct listing *listing, const char *prefix, bool directories, uint64_t limit,
+		       struct afs_s3_page **ret, struct afs_error *err)
+{
+	const struct afs_list list = { .directories = directories };
+	struct listing all = { .s3 = listing->s3,
+			       .list = &list,
+			       .prefix = prefix,
+			       .last_key = listing->last_key,
+			       .limit = limit };
+	AFS_AUTO(afs_s3_page) *whole = NULL;
+
+	if (fetch_page(&all, NULL, &whole, err) < 0 || check_page(&all, whole, NULL, err) < 0)
+		return afs_error_result(err);
+	while (whole->next_token && whole->entries->len < limit) {
+		AFS_AUTO(afs_s3_page) *next = NULL;
+
+		if (fetch_page(&all, whole->next_token, &next, err) < 0 ||
+		    check_page(&all, next, whole->next_token, err) < 0)
+			return afs_error_result(err);
+		afs_s3_page_append(whole, next);
+	}
+	afs_s3_page_sort(whole);
+	*ret = g_steal_pointer(&whole);
+	return 0;
+}
+
+/* Returns whether entry is a folder with no keys, which SeaweedFS goes on listing for a while. */
+static int is_empty_folder(const struct listing *listing, const struct afs_s3_entry *entry,
+			   struct afs_error *err)
+{
+	AFS_AUTO(afs_s3_page) *inside = NULL;
+
+	if (!listing->is_seaweed || !entry->is_folded)
+		return false;
+	if (fetch_whole(listing, entry->key, false, 1, &inside, err) < 0)
+		return afs_s3_wrap(listing->s3, "list", listing->list->prefix ?: "", err);
+	return inside->entries->len == 0;
+}
+
 static int visit_page(struct listing *listing, const struct afs_s3_page *page, struct afs_error *err)
 {
 	size_t store_prefix_length = strlen(listing->s3->address->prefix);
@@ -69,6 +127,12 @@ static int visit_page(struct listing *listing, const struct afs_s3_page *page, s
 
 		/* Some servers repeat the folded name that a page starts in. */
 		if (strcmp(entry->key, listing->last_key->str) <= 0)
+			continue;
+
+		int is_empty = is_empty_folder(listing, entry, err);
+		if (is_empty < 0)
+			return is_empty;
+		if (is_empty)
 			continue;
 		g_string_assign(listing->last_key, entry->key);
 		listing->visited++;
@@ -94,6 +158,13 @@ static int list_pages(struct listing *listing, struct afs_error *err)
 
 		if (fetch_page(listing, token, &page, err) < 0 || check_page(listing, page, token, err) < 0)
 			return afs_s3_wrap(listing->s3, "list", shown, err);
+
+		if (may_be_out_of_order(listing, page)) {
+			g_clear_pointer(&page, afs_s3_page_free);
+			if (fetch_whole(listing, listing->prefix, listing->list->directories, UINT64_MAX,
+					&page, err) < 0)
+				return afs_s3_wrap(listing->s3, "list", shown, err);
+		}
 
 		int rc = visit_page(listing, page, err);
 		if (rc < 0 || !page->next_token || listing->visited == listing->limit)

@@ -205,9 +205,24 @@ int afs_s3_parse_page(struct afs_bytes xml, struct afs_s3_page **ret, struct afs
 
 	if (reader.is_last)
 		g_clear_pointer(&page->next_token, g_free);
-	g_array_sort(page->entries, compare_entries); /* folded names come after the keys */
+	afs_s3_page_sort(page); /* folded names come after the keys */
 	*ret = g_steal_pointer(&page);
 	return 0;
+}
+
+void afs_s3_page_append(struct afs_s3_page *page, struct afs_s3_page *next)
+{
+	size_t count = 0;
+	g_autofree void *entries = g_array_steal(next->entries, &count);
+
+	g_array_append_vals(page->entries, entries, (guint)count);
+	g_free(page->next_token);
+	page->next_token = g_steal_pointer(&next->next_token);
+}
+
+void afs_s3_page_sort(struct afs_s3_page *page)
+{
+	g_array_sort(page->entries, compare_entries);
 }
 
 void afs_s3_page_free(struct afs_s3_page *page)

@@ -32,6 +32,9 @@ struct afs_s3_page {
 
 /* Reads the answer to ListObjectsV2. -EAGAIN: it is damaged. -EPROTO: it is some other document. */
 int afs_s3_parse_page(struct afs_bytes xml, struct afs_s3_page **ret, struct afs_error *err);
+/* Moves the entries of next into page, and its token too. */
+void afs_s3_page_append(struct afs_s3_page *page, struct afs_s3_page *next);
+void afs_s3_page_sort(struct afs_s3_page *page);
 void afs_s3_page_free(struct afs_s3_page *page);
 AFS_DEFINE_AUTO(afs_s3_page, afs_s3_page_free)
 

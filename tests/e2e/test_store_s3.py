@@ -2,19 +2,16 @@
 
 import base64
 import hashlib
-import http.server
 import os
 import socket
 import ssl
 import subprocess
-import threading
 from contextlib import ExitStack
-from email.utils import formatdate
 from pathlib import Path
 
 import pytest
 
-from harness import Hang, Proxy, Status, wait_until
+from harness import Hang, LoseReply, Proxy, Scripted, Status, make_certificate, wait_until
 
 CALLS = ["get", "head", "put", "list", "remove"]
 OBJECT = {"ETag": '"e"'}
@@ -64,36 +61,14 @@ def call(minio, front, tmp_path, pytestconfig):
     )
 
 
-class Scripted(http.server.BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def answer(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.seen.append(self)
-        status, headers, body = self.server.script(self)
-        self.send_response_only(status)
-        for name, value in ({"Date": formatdate(usegmt=True), "Content-Length": len(body)} | headers).items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body.encode())
-
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer
-
-
 @pytest.fixture
 def serve(call):
     """Points `call` at a server whose script gives (status, headers, body). Returns the requests it sees."""
     with ExitStack() as stack:
 
         def start(script, tls=None):
-            mock = stack.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Scripted))
-            mock.script, mock.seen = script, []
-            if tls:
-                mock.socket = tls.wrap_socket(mock.socket, server_side=True)
-            threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
-            stack.callback(mock.shutdown)
-            call.environment["AWS_ENDPOINT_URL"] = f"http{'s' if tls else ''}://127.0.0.1:{mock.server_port}"
+            mock = stack.enter_context(Scripted(script, tls))
+            call.environment["AWS_ENDPOINT_URL"] = mock.endpoint
             return mock.seen
 
         yield start
@@ -268,8 +243,7 @@ def test_a_listing_follows_empty_pages_and_checks_order(call, serve):
     ],
 )
 def test_certificates_are_verified(call, serve, tmp_path, address, bundle, phrase):
-    options = "req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout server.key -out server.pem -addext"
-    subprocess.run(["openssl", *options.split(), f"subjectAltName=IP:{address}"], cwd=tmp_path, check=True)
+    make_certificate(tmp_path / "server.pem", tmp_path / "server.key", address)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "server.pem", tmp_path / "server.key")
     seen = serve(lambda _: (200, OBJECT, "content"), tls)
@@ -293,3 +267,67 @@ def test_virtual_host_style(call, serve, tmp_path):
     }
     assert call("get", "a b") == "content"
     assert (seen[0].headers["Host"], seen[0].path) == (f"{call.bucket}.localhost:{port}", "/a%20b")
+
+
+def test_the_buckets_region_is_followed(call, serve):
+    refusal = "<Error><Code>AuthorizationHeaderMalformed</Code><Region>eu-west-3</Region></Error>"
+    pages = iter([page("a1/", token="1"), page("a2/")])
+    seen = serve(
+        lambda r: next(pages) if "/eu-west-3/s3/" in r.headers["Authorization"] else (400, {}, refusal)
+    )
+    assert call("list") == "a1/\na2/\n"
+    assert len(seen) == 3
+
+
+@pytest.mark.parametrize("provider", ["oss", "cos"])
+def test_a_providers_own_create_only_header(call, serve, provider):
+    answers = iter([(200, OBJECT, ""), (409, {}, "<Error><Code>FileAlreadyExists</Code></Error>")])
+    seen = serve(lambda _: next(answers))
+    call.environment["PROVIDER"] = provider
+    assert call("create") == ""
+    assert_error(call("create"), "EEXIST")
+    assert_error(call("replace", "a", "e"), "EOPNOTSUPP")
+    assert [(r.headers[f"x-{provider}-forbid-overwrite"], r.headers["If-None-Match"]) for r in seen] == [
+        ("true", None)
+    ] * 2
+
+
+def test_a_server_that_wants_bare_etags(call, serve):
+    """As older Ceph does."""
+    seen = serve(lambda r: (200 if r.headers["If-Match"] in (None, "e") else 412, OBJECT, ""))
+    assert_error(call("replace", "a", "stale"), "ESTALE")
+    assert call("replace", "a", "e") == ""
+    assert [r.headers["If-Match"] for r in seen] == ['"stale"', None, '"e"', None, "e"]
+
+
+def test_an_upload_outlives_the_loss_of_its_last_answer(minio, call, front, tmp_path):
+    content = os.urandom(9 << 20)
+    (tmp_path / "file").write_bytes(content)
+    rule = front.inject_if(LoseReply(), lambda r: r.method == "POST" and "uploadId" in r.query, count=1)
+    assert call("upload", "a", tmp_path / "file") == ""
+    assert rule.hits
+    assert minio.client.get(call.bucket, "a") == content
+    assert call("class", "a", "REDUCED_REDUNDANCY") == ""
+    assert minio.client.head(call.bucket, "a")["Content-Type"] == "text/plain"
+
+
+def test_an_error_inside_a_200(call, serve):
+    serve(lambda _: (200, OBJECT, "<Error><Code>AccessDenied</Code></Error>"))
+    assert_error(call("class", "a", "STANDARD_IA"), "EACCES")
+
+
+def test_versions_are_listed_page_by_page(call, serve):
+    def versions(key, end):
+        marker = (
+            f"<DeleteMarker><Key>{key}</Key><LastModified>2030-01-01T00:00:00Z</LastModified></DeleteMarker>"
+        )
+        return (
+            200,
+            {},
+            f"<ListVersionsResult><EncodingType>url</EncodingType>{marker}{end}</ListVersionsResult>",
+        )
+
+    more = "<IsTruncated>true</IsTruncated><NextKeyMarker>a+1</NextKeyMarker><NextVersionIdMarker>v</NextVersionIdMarker>"
+    seen = serve(lambda r: versions("a2", "") if "key-marker" in r.path else versions("a+1", more))
+    assert call("versions") == "a 1\na2\n"
+    assert "key-marker=a%201&prefix=a&version-id-marker=v" in seen[1].path

@@ -5,6 +5,7 @@ from .minio import Minio
 from .process import free_port, stop, wait_until
 from .proxy import Proxy
 from .s3 import Client, S3Error
+from .scripted import Scripted
 from .seaweed import Seaweed
 from .server import Server, make_certificate
 from .sigv4 import Credentials
@@ -22,6 +23,7 @@ __all__ = [
     "Reset",
     "Rule",
     "S3Error",
+    "Scripted",
     "Seaweed",
     "Server",
     "Status",

@@ -6,6 +6,7 @@ EXTRA_DIST += \
 	tests/harness/proxy.py \
 	tests/harness/relay.py \
 	tests/harness/s3.py \
+	tests/harness/scripted.py \
 	tests/harness/seaweed.py \
 	tests/harness/server.py \
 	tests/harness/sigv4.py \

@@ -2,7 +2,9 @@
 
 import base64
 import secrets
+from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 from .process import LOOPBACK
 from .server import Server, make_certificate
@@ -29,3 +31,13 @@ class Minio(Server):
             variables["MINIO_KMS_SECRET_KEY"] = f"{self.KMS_KEY}:{key}"
         options = ["--address", f"{LOOPBACK}:{self.port}", "--certs-dir", str(certificates)]
         self._start("minio", ["server", *options, str(self.data)], variables)
+
+    def temporary_keys(self) -> dict[str, str]:
+        """From MinIO's own STS, under the names that a container's credential service uses."""
+        form = {"content-type": "application/x-www-form-urlencoded"}
+        answer = replace(self.client, service="sts").request(
+            "POST", "/", b"Action=AssumeRole&Version=2011-06-15", form
+        )
+        document = ElementTree.fromstring(answer)
+        names = ("AccessKeyId", "SecretAccessKey", "SessionToken")
+        return {name.removeprefix("Session"): document.findtext(f".//{{*}}{name}", "") for name in names}

@@ -3,7 +3,7 @@
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from .faults import Fault, Rule
@@ -57,7 +57,14 @@ class Proxy:
         """Of the requests with this method and this text in their key, spares the first `skip`,
         then strikes `percent` of them, `count` times at most. The oldest rule that strikes wins.
         """
-        rule = Rule(fault, lambda r: method in (None, r.method) and key in r.key, skip, count, percent)
+        return self._add(
+            Rule(fault, lambda r: method in (None, r.method) and key in r.key, skip, count, percent)
+        )
+
+    def inject_if(self, fault: Fault, matches: Callable[[Request], bool], count: int | None = None) -> Rule:
+        return self._add(Rule(fault, matches, 0, count, 100))
+
+    def _add(self, rule: Rule) -> Rule:
         with self._lock:
             self._rules.append(rule)
         return rule

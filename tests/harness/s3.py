@@ -1,5 +1,6 @@
 """Just enough of an S3 client to look into a bucket, or to tamper with it."""
 
+import hashlib
 import http.client
 import ssl
 import time
@@ -28,6 +29,7 @@ class Client:
     credentials: Credentials
     timeout_s: float = 60
     tls: ssl.SSLContext | None = None
+    service: str = "s3"
 
     def _connect(self) -> http.client.HTTPConnection:
         if self.tls:
@@ -51,7 +53,9 @@ class Client:
             "x-amz-content-sha256": "UNSIGNED-PAYLOAD",
             "x-amz-date": time.strftime("%Y%m%dT%H%M%SZ", time.gmtime()),
         }
-        signed["authorization"] = self.credentials.authorization(method, target, signed)
+        if self.service != "s3":
+            signed["x-amz-content-sha256"] = hashlib.sha256(body).hexdigest()
+        signed["authorization"] = self.credentials.authorization(method, target, signed, self.service)
         with closing(self._connect()) as connection:
             connection.request(method, target, body, signed)
             reply = connection.getresponse()

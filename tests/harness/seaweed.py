@@ -30,7 +30,7 @@ class Seaweed(Server):
             "ip": LOOPBACK,
             "ip.bind": LOOPBACK,
             "master.telemetry": "false",
-            "master.raftHashicorp": "true",  # elects itself sooner
+            "master.peers": "none",  # no election to wait for
             "master.volumeSizeLimitMB": 256,
             "volume.max": 200,
             "volume.minFreeSpace": 0,

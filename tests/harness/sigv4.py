@@ -21,8 +21,10 @@ class Credentials:
             "AWS_EC2_METADATA_DISABLED": "true",
         }
 
-    def authorization(self, method: str, target: str, headers: Mapping[str, str]) -> str:
-        """Signs all of headers: lower-case names, with x-amz-date and x-amz-content-sha256."""
+    def authorization(
+        self, method: str, target: str, headers: Mapping[str, str], service: str = "s3", payload: str = ""
+    ) -> str:
+        """Signs all of headers: lower-case names, with x-amz-date. payload is the body's hash, if no header has it."""
         path, _, query = target.partition("?")
         parameters = sorted(item.partition("=") for item in query.split("&") if item)
         signed = ";".join(sorted(headers))
@@ -32,11 +34,11 @@ class Credentials:
             "&".join(f"{name}={value}" for name, _, value in parameters),
             "".join(f"{name}:{value}\n" for name, value in sorted(headers.items())),
             signed,
-            headers["x-amz-content-sha256"],
+            headers.get("x-amz-content-sha256", payload),
         ]
         digest = hashlib.sha256("\n".join(canonical).encode()).hexdigest()
         date = headers["x-amz-date"]
-        scope = f"{date[:8]}/{REGION}/s3/aws4_request"
+        scope = f"{date[:8]}/{REGION}/{service}/aws4_request"
         key = f"AWS4{self.secret_key}".encode()
         for text in (*scope.split("/"), f"AWS4-HMAC-SHA256\n{date}\n{scope}\n{digest}"):
             key = hmac.digest(key, text.encode(), "sha256")

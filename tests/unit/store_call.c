@@ -1,7 +1,10 @@
 /* Makes one call on a store, for tests/e2e/test_store_s3.py. Prints the result, or the errno's name and the
  * message. SIGTERM aborts the store.
  *
- * Usage: store_call URL PATIENCE_MS get|range|head|put|list|remove|now KEY... */
+ * Usage: store_call URL PATIENCE_MS get|range|head|put|list|remove|now KEY...
+ *        store_call URL PATIENCE_MS create|versions KEY | replace KEY ETAG | upload KEY FILE | class KEY
+ * CLASS The variable PROVIDER is that setting. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -20,6 +23,20 @@ static int print_key(G_GNUC_UNUSED void *arg, const char *key,
 {
 	puts(key);
 	return 0;
+}
+
+static int print_version(void *arg, const struct afs_version *version, struct afs_error *err)
+{
+	return print_key(arg, version->key, NULL, err);
+}
+
+static int upload(const char *key, const char *path, struct afs_error *err)
+{
+	AFS_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return afs_store_upload_fd(store, key, fd,
+				   &(struct afs_put){ .create_only = true, .content_type = "text/plain" },
+				   NULL, err);
 }
 
 static int print_object(const char *key, const struct afs_get *get, struct afs_error *err)
@@ -44,6 +61,18 @@ static int call(const char *verb, const char *const *keys, size_t count, struct 
 	if (g_str_equal(verb, "put"))
 		return afs_store_put(store, keys[0], afs_bytes_at(pack, 8 * AFS_MIB), &(struct afs_put){ 0 },
 				     NULL, err);
+	if (g_str_equal(verb, "create"))
+		return afs_store_put(store, keys[0], afs_bytes_of_text("x"),
+				     &(struct afs_put){ .create_only = true }, NULL, err);
+	if (g_str_equal(verb, "replace"))
+		return afs_store_put(store, keys[0], afs_bytes_of_text("x"),
+				     &(struct afs_put){ .if_match = keys[1] }, NULL, err);
+	if (g_str_equal(verb, "upload"))
+		return upload(keys[0], keys[1], err);
+	if (g_str_equal(verb, "class"))
+		return afs_store_set_class(store, keys[0], keys[1], err);
+	if (g_str_equal(verb, "versions"))
+		return afs_store_list_versions(store, keys[0], print_version, NULL, err);
 	if (g_str_equal(verb, "list"))
 		return afs_store_list(store, &(struct afs_list){ .prefix = keys[0], .visit = print_key },
 				      err);
@@ -63,7 +92,8 @@ int main(int argc, char **argv)
 	if (argc < 5)
 		return 2;
 
-	int rc = afs_store_open(&(struct afs_store_config){ .url = argv[1] }, &store, &err);
+	int rc = afs_store_open(&(struct afs_store_config){ .url = argv[1], .provider = getenv("PROVIDER") },
+				&store, &err);
 	if (rc == 0) {
 		signal(SIGTERM, on_sigterm);
 		store->patience_ms = g_ascii_strtoll(argv[2], NULL, 10);

@@ -2,8 +2,8 @@
 #include "store_support.h"
 
 #include "base/system.h"
+#include "store/aws_keys.h"
 #include "store/aws_profile.h"
-#include "store/credentials.h"
 #include "store/s3_address.h"
 
 #define MINUTE_MS ((int64_t)60000)
@@ -140,8 +140,17 @@ static const struct setting_row key_rows[] = {
 	  .env = "AWS_ACCESS_KEY_ID=id", .credentials_file = FILE_KEYS("default") },
 	{ "a line break in a token", .expected = "copy it again",
 	  .env = ENV_KEYS "|AWS_SESSION_TOKEN=a\r\nb: c" },
-	{ "a role", .expected = "uses role_arn", .config_file = "[default]\nrole_arn=r",
+	{ "a role", .expected = "role_arn needs one of", .config_file = "[default]\nrole_arn=r",
 	  .credentials_file = FILE_KEYS("default") },
+	{ "roles in a circle", .expected = "circle",
+	  .config_file = "[default]\nrole_arn=r\nsource_profile=default" },
+	{ "a source without keys", .expected = "has no credentials",
+	  .config_file = "[default]\nrole_arn=r\ncredential_source=Environment" },
+	{ "single sign-on", .expected = "export-credentials", .config_file = "[default]\nsso_session=s" },
+	{ "a web identity without a role", .expected = "needs AWS_ROLE_ARN",
+	  .env = "AWS_WEB_IDENTITY_TOKEN_FILE=t" },
+	{ "the credentials file beats a process", .expected = "default/s2/-",
+	  .config_file = "[default]\ncredential_process=false", .credentials_file = FILE_KEYS("default") },
 	{ "none", .expected = "set AWS_ACCESS_KEY_ID", .env = "AWS_ACCESS_KEY_ID=" },
 };
 
@@ -159,8 +168,8 @@ static void test_keys(void **state)
 {
 	const struct setting_row *row = *state;
 	g_auto(GStrv) env = prepare(row);
-	AFS_AUTO(afs_credentials) *credentials =
-		afs_credentials_new(afs_aws_key_sources, &(struct afs_key_query){ env, row->config.profile });
+	AFS_AUTO(afs_credentials) *credentials = afs_credentials_new(
+		afs_aws_key_sources, &(struct afs_key_query){ .env = env, .profile = row->config.profile });
 
 	expect_keys(credentials, row->expected);
 }
@@ -182,7 +191,7 @@ static void test_refused_keys_are_read_again(G_GNUC_UNUSED void **state)
 	expect_keys(credentials, "default/s2/new");
 }
 
-static int64_t minutes;
+static _Atomic int64_t minutes;
 static bool source_is_down;
 
 static struct timespec fake_time(void)
@@ -216,11 +225,87 @@ static void test_keys_are_renewed_before_they_expire(G_GNUC_UNUSED void **state)
 	AFS_AUTO(afs_credentials) *credentials = afs_credentials_new(sources, &(struct afs_key_query){ 0 });
 
 	afs_system.wall_time = fake_time;
+	afs_system.threaded = false;
 	for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
 		minutes = steps[i].minutes;
 		source_is_down = steps[i].is_down;
 		expect_keys(credentials, steps[i].expected);
 	}
+}
+
+static GAsyncQueue *permits;
+
+static int slow_keys(const struct afs_key_query *query, struct afs_keys **ret, struct afs_error *err)
+{
+	assert_non_null(g_async_queue_timeout_pop(permits, (guint64)30 * G_USEC_PER_SEC));
+	return hourly_keys(query, ret, err);
+}
+
+static void test_a_slow_renewal_holds_nobody_up(G_GNUC_UNUSED void **state)
+{
+	static afs_key_source *const sources[] = { slow_keys, NULL };
+	g_autoptr(GAsyncQueue) queue = permits = g_async_queue_new();
+	AFS_AUTO(afs_credentials) *credentials = afs_credentials_new(sources, &(struct afs_key_query){ 0 });
+
+	afs_system.wall_time = fake_time;
+	afs_system.threaded = true;
+	minutes = 0;
+	g_async_queue_push(queue, queue);
+	expect_keys(credentials, "made-at-0/");
+	minutes = 50;
+	for (int i = 0; i < 3; i++)
+		expect_keys(credentials, "made-at-0/");
+	assert_int_equal(afs_credentials_expiry_ms(credentials), 60 * MINUTE_MS);
+
+	/* One permit serves the renewal and whoever needs it. */
+	minutes = 61;
+	g_async_queue_push(queue, queue);
+	expect_keys(credentials, "made-at-61/");
+	assert_int_equal(afs_credentials_expiry_ms(credentials), 121 * MINUTE_MS);
+}
+
+#define FULL_URI "AWS_CONTAINER_CREDENTIALS_FULL_URI="
+#define RELATIVE_URI "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI="
+
+static const struct container_row {
+	const char *name, *expected;
+} container_rows[] = {
+	{ RELATIVE_URI "/v2/x", "http://169.254.170.2/v2/x" },
+	{ RELATIVE_URI "@x.test/", "must start with /" },
+	{ FULL_URI "http://[fd00:ec2::23]/v1", "http://[fd00:ec2::23]/v1" },
+	{ FULL_URI "https://x.test/", "https://x.test/" },
+	{ FULL_URI "http://x.test/", "must use https" },
+	{ FULL_URI "http://127.0.0.1.x.test/", "must use https" },
+	{ FULL_URI "http://x.test@127.0.0.1/", "must use https" },
+	{ FULL_URI "file://localhost/x", "must use https" },
+};
+
+static void test_container_url(void **state)
+{
+	const struct container_row *row = *state;
+	g_autofree char *url = NULL;
+	struct afs_error err;
+
+	expect_text(afs_aws_container_url((char *[]){ (char *)row->name, NULL }, &url, &err) < 0 ? err.msg
+												 : url,
+		    row->expected);
+}
+
+static void test_moving_to_another_region(G_GNUC_UNUSED void **state)
+{
+	g_auto(GStrv) env = prepare(&(struct setting_row){ 0 });
+	AFS_AUTO(afs_s3_address) *first = NULL;
+	AFS_AUTO(afs_s3_address) *moved = NULL;
+	struct afs_error err;
+
+	expect_rc(afs_s3_address_resolve(&(struct afs_store_config){ .url = "s3://b/p" }, env, &first, &err),
+		  0, &err);
+	expect_rc(afs_s3_address_move(first, "x.test/", &moved, &err), -EINVAL, &err);
+	expect_rc(afs_s3_address_move(first, "cn-north-1", &moved, &err), -EINVAL, &err);
+	expect_rc(afs_s3_address_move(first, "eu-west-3", &moved, &err), 0, &err);
+	g_assert(moved);
+	assert_string_equal(moved->origin, "https://b.s3.eu-west-3.amazonaws.com");
+	assert_string_equal(moved->prefix, "p/");
 }
 
 static void test_damaged_files_parse_or_are_refused(G_GNUC_UNUSED void **state)
@@ -246,12 +331,14 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_refused_keys_are_read_again),
 		cmocka_unit_test(test_keys_are_renewed_before_they_expire),
+		cmocka_unit_test(test_a_slow_renewal_holds_nobody_up),
+		cmocka_unit_test(test_moving_to_another_region),
 		cmocka_unit_test(test_damaged_files_parse_or_are_refused),
 	};
 
 	home = g_dir_make_tmp("agentfs-home-XXXXXX", NULL);
 
 	int failed = RUN_ROWS(address_rows, test_address) + RUN_ROWS(key_rows, test_keys) +
-		     cmocka_run_group_tests(tests, NULL, NULL);
+		     RUN_ROWS(container_rows, test_container_url) + cmocka_run_group_tests(tests, NULL, NULL);
 	return remove_tree(home) || failed;
 }
