@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src \
-	$(GLIB_CFLAGS) $(FUSE_CFLAGS) $(CURL_CFLAGS) $(CRYPTO_CFLAGS) $(EXPAT_CFLAGS) \
+	$(GLIB_CFLAGS) $(FUSE_CFLAGS) $(CURL_CFLAGS) $(CRYPTO_CFLAGS) $(DEFLATE_CFLAGS) $(EXPAT_CFLAGS) \
 	$(JANSSON_CFLAGS) $(SQLITE_CFLAGS) $(XXHASH_CFLAGS) $(ZSTD_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes $(WERROR_FLAGS) $(SANITIZER_FLAGS)
@@ -8,7 +8,7 @@ ARFLAGS = cr
 
 # Each layer's link line names the layers below it, and nothing above.
 BASE_LINK = libbase.a $(GLIB_LIBS)
-STORE_LINK = libstore.a $(BASE_LINK) $(CURL_LIBS) $(CRYPTO_LIBS) $(EXPAT_LIBS) $(JANSSON_LIBS)
+STORE_LINK = libstore.a $(BASE_LINK) $(CURL_LIBS) $(CRYPTO_LIBS) $(DEFLATE_LIBS) $(EXPAT_LIBS) $(JANSSON_LIBS)
 CACHE_LINK = libcache.a $(STORE_LINK) $(SQLITE_LIBS) $(XXHASH_LIBS)
 WORKSPACE_LINK = libworkspace.a $(CACHE_LINK) $(ZSTD_LIBS)
 FS_LINK = libfs.a $(WORKSPACE_LINK) $(FUSE_LIBS)

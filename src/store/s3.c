@@ -272,6 +272,7 @@ int afs_s3_store_open(const struct afs_store_config *config, struct afs_store **
 	s3->attempts.remove_batch = MAX_REMOVE_BATCH;
 	s3->address = address;
 	s3->route = address;
+	s3->large_checksum = AFS_CHECKSUM_BOTH;
 	g_mutex_init(&s3->moves_lock);
 	if (config->sse || config->sse_kms_key)
 		s3->sse = wants_s3_keys ? "AES256" : "aws:kms";

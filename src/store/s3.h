@@ -9,7 +9,15 @@
 #include "store/s3_xml.h"
 
 #define AFS_S3_MAX_XML_SIZE (8 * AFS_MIB)
+#define AFS_S3_CRC32_HEADER "x-amz-checksum-crc32"
 #define AFS_S3_MAX_BODY_SIZE (5 * AFS_GIB)
+
+/* What protects a body on its way. */
+enum afs_s3_checksum {
+	AFS_CHECKSUM_MD5,
+	AFS_CHECKSUM_BOTH,
+	AFS_CHECKSUM_CRC32
+};
 
 struct afs_s3_store {
 	struct afs_attempt_store attempts;
@@ -19,6 +27,8 @@ struct afs_s3_store {
 	GSList *moves;   /* moves_lock; kept to the end, since requests may be using any of them */
 	const char *sse; /* the header's value, or NULL */
 	char *sse_kms_key;
+	_Atomic enum afs_s3_checksum
+		large_checksum; /* both, until the server shows whether it knows CRC-32 */
 	_Atomic enum {
 		AFS_ETAGS_UNTRIED,
 		AFS_ETAGS_QUOTED,
@@ -35,6 +45,7 @@ struct afs_s3_request {
 	const char *key;               /* NULL: the bucket itself */
 	const GArray *query, *headers; /* of struct afs_field, or NULL */
 	struct afs_bytes body;
+	enum afs_s3_checksum checksum;
 	uint64_t max_reply_size; /* 0: AFS_S3_MAX_XML_SIZE */
 	bool is_slow;            /* the server may work for long before it answers */
 	struct afs_store_stats bill;

@@ -30,6 +30,7 @@ static const struct rule {
 	{ "AccessDenied", 0, EACCES, NULL },
 	{ "BadDigest", 0, EAGAIN, "the data was damaged on its way" },
 	{ "XAmzContentSHA256Mismatch", 0, EAGAIN, "the data was damaged on its way" },
+	{ "XAmzContentChecksumMismatch", 0, EAGAIN, "the data was damaged on its way" },
 	{ "IncompleteBody", 0, EAGAIN, NULL },
 	{ "RequestTimeout", 0, EAGAIN, NULL },
 	{ "ConditionalRequestConflict", 0, EAGAIN, NULL },

@@ -1,6 +1,7 @@
 #include "store/s3.h"
 
 #include <curl/curl.h>
+#include <libdeflate.h>
 #include <openssl/evp.h>
 
 #include "base/log.h"
@@ -35,18 +36,26 @@ static void follow_clock(struct afs_s3_store *s3, const struct afs_http_reply *r
 }
 
 /* Returns the payload hash to sign. Every provider checks a body against Content-MD5, which the signature
- * covers; SeaweedFS ignores a wrong SHA-256. Servers work out the MD5 for the ETag anyway. */
-static const char *add_checksum(GArray *headers, struct afs_bytes body)
+ * covers; SeaweedFS ignores a wrong SHA-256. */
+static const char *add_checksum(GArray *headers, struct afs_bytes body, enum afs_s3_checksum checksum)
 {
 	uint8_t digest[EVP_MAX_MD_SIZE];
 	size_t size = 0;
 
 	if (!body.size)
 		return SHA256_OF_NOTHING;
-	EVP_Q_digest(NULL, "MD5", "-fips", body.data, body.size, digest, &size);
+	if (checksum != AFS_CHECKSUM_CRC32) {
+		EVP_Q_digest(NULL, "MD5", "-fips", body.data, body.size, digest, &size);
 
-	g_autofree char *encoded = g_base64_encode(digest, size);
-	afs_fields_add(headers, "Content-MD5", encoded);
+		g_autofree char *encoded = g_base64_encode(digest, size);
+		afs_fields_add(headers, "Content-MD5", encoded);
+	}
+	if (checksum != AFS_CHECKSUM_MD5) {
+		uint32_t crc = GUINT32_TO_BE(libdeflate_crc32(0, body.data, body.size));
+		g_autofree char *encoded = g_base64_encode((const uint8_t *)&crc, sizeof(crc));
+
+		afs_fields_add(headers, AFS_S3_CRC32_HEADER, encoded);
+	}
 	return "UNSIGNED-PAYLOAD";
 }
 
@@ -62,7 +71,7 @@ static GArray *signed_headers(const struct afs_s3_store *s3, const struct afs_s3
 		.path = path,
 		.query = query,
 		.headers = headers,
-		.payload_hash = add_checksum(headers, request->body),
+		.payload_hash = add_checksum(headers, request->body, request->checksum),
 		.timestamp = timestamp,
 		.region = address->region,
 		.service = "s3",

@@ -1,6 +1,8 @@
 /* Writing an object in one request, and the conditions and headers that every kind of write shares. */
 #include "store/s3.h"
 
+#define LARGE_BODY_SIZE (256 * AFS_KIB)
+
 GArray *afs_s3_object_headers(const struct afs_s3_store *s3, const struct afs_put *put)
 {
 	GArray *headers = afs_fields_new();
@@ -63,6 +65,30 @@ int afs_s3_send_write(struct afs_s3_store *s3, const struct afs_s3_request *requ
 	return rc;
 }
 
+/* MD5 takes over a CPU-second a GiB and CRC-32 next to nothing, but not every server checks it. One that
+ * does, echoes it. */
+static int send_with_cheapest_checksum(struct afs_s3_store *s3, struct afs_s3_request request,
+				       const struct afs_put *put, struct afs_http_reply *reply,
+				       struct afs_error *err)
+{
+	if (request.body.size < LARGE_BODY_SIZE)
+		return afs_s3_send_write(s3, &request, put, reply, err);
+	request.checksum = s3->large_checksum;
+
+	int rc = afs_s3_send_write(s3, &request, put, reply, err);
+	if (request.checksum != AFS_CHECKSUM_MD5 && (rc == -EPROTO || rc == -EOPNOTSUPP) &&
+	    reply->status >= 400) {
+		request.checksum = AFS_CHECKSUM_MD5;
+		rc = afs_s3_send_write(s3, &request, put, reply, err);
+	}
+	if (rc == 0)
+		s3->large_checksum =
+			request.checksum != AFS_CHECKSUM_MD5 && afs_http_header(reply, AFS_S3_CRC32_HEADER)
+				? AFS_CHECKSUM_CRC32
+				: AFS_CHECKSUM_MD5;
+	return rc;
+}
+
 int afs_s3_put(struct afs_store *store, const char *key, struct afs_bytes body, const struct afs_put *put,
 	       struct afs_object_info *ret_info, struct afs_error *err)
 {
@@ -76,8 +102,9 @@ int afs_s3_put(struct afs_store *store, const char *key, struct afs_bytes body, 
 		.bill = { .puts = 1, .bytes_written = body.size },
 	};
 	AFS_AUTO_REPLY reply = { 0 };
-	int rc = body.size > AFS_S3_MAX_BODY_SIZE ? afs_fail(err, EFBIG, "an object may be at most 5 GiB")
-						  : afs_s3_send_write(s3, &request, put, &reply, err);
+	int rc = body.size > AFS_S3_MAX_BODY_SIZE
+			 ? afs_fail(err, EFBIG, "an object may be at most 5 GiB")
+			 : send_with_cheapest_checksum(s3, request, put, &reply, err);
 
 	if (rc < 0 || afs_s3_describe(&reply, body.size, ret_info, err) < 0)
 		return afs_s3_wrap(s3, "write", key, err);

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import Hang, LoseReply, Proxy, Scripted, Status, make_certificate, wait_until
+from harness import Hang, LoseReply, Proxy, S3Error, Scripted, Status, make_certificate, wait_until
 
 CALLS = ["get", "head", "put", "list", "remove"]
+CRC32 = "x-amz-checksum-crc32"
 OBJECT = {"ETag": '"e"'}
 
 
@@ -327,7 +328,26 @@ def test_versions_are_listed_page_by_page(call, serve):
             f"<ListVersionsResult><EncodingType>url</EncodingType>{marker}{end}</ListVersionsResult>",
         )
 
-    more = "<IsTruncated>true</IsTruncated><NextKeyMarker>a+1</NextKeyMarker><NextVersionIdMarker>v</NextVersionIdMarker>"
+    more = "<IsTruncated>true</IsTruncated><NextKeyMarker>a+1</NextKeyMarker>"
+    more += "<NextVersionIdMarker>v</NextVersionIdMarker>"
     seen = serve(lambda r: versions("a2", "") if "key-marker" in r.path else versions("a+1", more))
     assert call("versions") == "a 1\na2\n"
     assert "key-marker=a%201&prefix=a&version-id-marker=v" in seen[1].path
+
+
+def checksums(requests):
+    return [" ".join(name for name in ("content-md5", CRC32) if name in r.headers) for r in requests]
+
+
+def test_crc32_replaces_md5_once_the_server_has_echoed_it(minio, call, front):
+    assert call("puts") == ""
+    assert checksums(front.traffic()) == [f"content-md5 {CRC32}", CRC32]
+    with pytest.raises(S3Error, match="400"):
+        minio.client.put(call.bucket, "a", b"damaged", {CRC32: front.traffic()[1].headers[CRC32]})
+
+
+@pytest.mark.parametrize(("status", "plain"), [(200, 1), (400, 2), (501, 2)])
+def test_md5_stays_if_crc32_is_ignored_or_refused(call, serve, status, plain):
+    seen = serve(lambda r: (status if CRC32 in r.headers else 200, OBJECT, ""))
+    assert call("puts") == ""
+    assert checksums(seen) == [f"content-md5 {CRC32}"] + ["content-md5"] * plain

@@ -24,7 +24,7 @@ class Credentials:
     def authorization(
         self, method: str, target: str, headers: Mapping[str, str], service: str = "s3", payload: str = ""
     ) -> str:
-        """Signs all of headers: lower-case names, with x-amz-date. payload is the body's hash, if no header has it."""
+        """Signs all of headers: lower-case names, with x-amz-date. payload: the body's hash."""
         path, _, query = target.partition("?")
         parameters = sorted(item.partition("=") for item in query.split("&") if item)
         signed = ";".join(sorted(headers))

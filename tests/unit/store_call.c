@@ -1,7 +1,7 @@
 /* Makes one call on a store, for tests/e2e/test_store_s3.py. Prints the result, or the errno's name and the
  * message. SIGTERM aborts the store.
  *
- * Usage: store_call URL PATIENCE_MS get|range|head|put|list|remove|now KEY...
+ * Usage: store_call URL PATIENCE_MS get|range|head|put|puts|list|remove|now KEY...
  *        store_call URL PATIENCE_MS create|versions KEY | replace KEY ETAG | upload KEY FILE | class KEY
  * CLASS The variable PROVIDER is that setting. */
 #include <fcntl.h>
@@ -30,6 +30,17 @@ static int print_version(void *arg, const struct afs_version *version, struct af
 	return print_key(arg, version->key, NULL, err);
 }
 
+static int put_packs(const char *const *keys, size_t count, struct afs_error *err)
+{
+	g_autofree void *pack = g_malloc0(8 * AFS_MIB);
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < count; i++)
+		rc = afs_store_put(store, keys[i], afs_bytes_at(pack, 8 * AFS_MIB), &(struct afs_put){ 0 },
+				   NULL, err);
+	return rc;
+}
+
 static int upload(const char *key, const char *path, struct afs_error *err)
 {
 	AFS_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -51,7 +62,6 @@ static int print_object(const char *key, const struct afs_get *get, struct afs_e
 
 static int call(const char *verb, const char *const *keys, size_t count, struct afs_error *err)
 {
-	g_autofree void *pack = g_malloc0(8 * AFS_MIB);
 	struct afs_object_info info;
 
 	if (g_str_equal(verb, "get"))
@@ -59,8 +69,9 @@ static int call(const char *verb, const char *const *keys, size_t count, struct 
 	if (g_str_equal(verb, "range"))
 		return print_object(keys[0], &(struct afs_get){ .offset = 2, .length = 3 }, err);
 	if (g_str_equal(verb, "put"))
-		return afs_store_put(store, keys[0], afs_bytes_at(pack, 8 * AFS_MIB), &(struct afs_put){ 0 },
-				     NULL, err);
+		return put_packs(keys, 1, err);
+	if (g_str_equal(verb, "puts"))
+		return put_packs(keys, count, err);
 	if (g_str_equal(verb, "create"))
 		return afs_store_put(store, keys[0], afs_bytes_of_text("x"),
 				     &(struct afs_put){ .create_only = true }, NULL, err);
