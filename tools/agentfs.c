@@ -3,6 +3,7 @@
 
 #include "cli.h"
 
+extern const struct command doctor_command;
 extern const struct command drain_command, fsck_command, status_command;
 extern const struct command ls_command;
 extern const struct command sync_command, umount_command, stats_command;
@@ -17,6 +18,7 @@ static const struct command *const commands[] = {
 	&drain_command,
 	&fsck_command,
 	&ls_command,
+	&doctor_command,
 };
 /* clang-format on */
 

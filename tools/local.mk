@@ -3,6 +3,7 @@ TOOLS_COMMON = tools/cli.h tools/mount.c tools/mount.h tools/options.c tools/out
 bin_PROGRAMS += agentfs
 agentfs_SOURCES = $(TOOLS_COMMON) tools/agentfs.c tools/ls.c tools/mounted.c
 agentfs_SOURCES += tools/drain.c tools/fsck.c tools/status.c
+agentfs_SOURCES += tools/doctor.c
 agentfs_LDADD = $(LIFECYCLE_LINK)
 
 sbin_PROGRAMS += mount.agentfs
