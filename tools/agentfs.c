@@ -6,6 +6,7 @@
 extern const struct command doctor_command;
 extern const struct command drain_command, fsck_command, status_command;
 extern const struct command ls_command;
+extern const struct command log_command, snapshot_command, fork_command, rollback_command;
 extern const struct command sync_command, umount_command, stats_command;
 
 /* clang-format off */
@@ -19,6 +20,10 @@ static const struct command *const commands[] = {
 	&fsck_command,
 	&ls_command,
 	&doctor_command,
+	&log_command,
+	&snapshot_command,
+	&fork_command,
+	&rollback_command,
 };
 /* clang-format on */
 

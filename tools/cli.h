@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/settings.h"
-#include "fs/control.h"
-#include "store/store.h"
+#include "fs/host.h"
 
 enum {
 	EXIT_USAGE = 2,
@@ -74,11 +73,21 @@ void print_version(void);
 int open_store(struct afs_settings *settings, bool has_default, struct afs_store **ret,
 	       struct afs_error *err);
 
+/* The same, with the cache. */
+int open_host(struct afs_settings *settings, bool has_default, struct afs_host **ret, struct afs_error *err);
+
+typedef int (*session_action)(const struct invocation *invocation, const struct afs_host *host,
+			      const struct afs_ref_name *ref, struct afs_error *err);
+/* Runs action on the first operand, and returns the exit status. -EINVAL is a usage error. */
+int run_on_session(struct invocation *invocation, session_action action);
+
 /* One line on standard output, safe for a terminal whatever the arguments hold. */
 void print_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void print_json(const json_t *value);
 /* A new JSON array of the strings. */
 json_t *texts_to_json(const GPtrArray *texts);
+/* ISO 8601, in UTC. The caller frees it. */
+char *format_time(int64_t ms);
 /* A member of a JSON object, or "" and 0. */
 const char *text_of(const json_t *object, const char *name);
 uint64_t count_of(const json_t *object, const char *name);

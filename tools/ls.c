@@ -12,13 +12,6 @@ static const struct command_option options[] = {
 	{ 0 },
 };
 
-static char *format_time(int64_t ms)
-{
-	g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(ms / 1000);
-
-	return time ? g_date_time_format_iso8601(time) : g_strdup("unknown");
-}
-
 static json_t *session_to_json(const struct afs_session_summary *session, bool details)
 {
 	g_autofree char *accessed = format_time(session->accessed_ms);

@@ -117,11 +117,6 @@ static int check_arguments(const struct afs_daemon_config *config, struct afs_er
 {
 	struct afs_idmap idmap;
 
-	if (afs_session_id_check(config->session, err) < 0)
-		return afs_error_result(err);
-	if (config->at && afs_session_id_check(config->at, err) < 0)
-		return afs_fail(err, EINVAL, "'%s' after the @ is not a commit number or snapshot name",
-				config->at);
 	if (!*config->mount_point)
 		return afs_fail(err, EINVAL, "the mount point's name is empty");
 	return afs_idmap_choose(config->settings, geteuid(), getegid(), &idmap, err);
@@ -131,12 +126,10 @@ int run_mount(struct invocation *invocation, const struct mount_manners *manners
 {
 	const GPtrArray *operands = invocation->operands;
 	const char *ref = operands->pdata[0];
-	const char *at = strchr(ref, '@');
-	g_autofree char *session = g_strndup(ref, strcspn(ref, "@"));
+	struct afs_ref_name name = { 0 };
 	g_autofree char *dir = operands->len > 1 ? g_strdup(operands->pdata[1]) : default_mount_point(ref);
 	struct afs_daemon_config config = { .settings = &invocation->settings,
-					    .session = session,
-					    .at = at ? at + 1 : NULL,
+					    .session = name.session,
 					    .mount_point = dir };
 	AFS_AUTO(afs_store) *store = NULL;
 	struct afs_error err;
@@ -145,13 +138,14 @@ int run_mount(struct invocation *invocation, const struct mount_manners *manners
 	/* The daemon must not keep its caller's pipes and locks open. */
 	if (!invocation->settings.foreground)
 		closefrom(STDERR_FILENO + 1);
-	if (check_arguments(&config, &err) < 0 ||
+	if (afs_ref_name_parse(ref, &name, &err) < 0 || check_arguments(&config, &err) < 0 ||
 	    open_store(&invocation->settings, manners->has_default_store, &store, &err) < 0)
 		return report_error(&err,
 				    err.code == EINVAL ? manners->usage_status : manners->failure_status);
 	if (manners->fake)
 		return EXIT_SUCCESS;
 	config.store = store;
+	config.at = name.at;
 	if (invocation->settings.foreground)
 		return serve(invocation, &config, -1, manners->failure_status);
 	return serve_in_background(invocation, &config, manners->failure_status);

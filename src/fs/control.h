@@ -31,6 +31,9 @@ void afs_control_serve(struct afs_control *control, const struct afs_control_com
 /* Waits for running commands, and removes the directory. */
 void afs_control_free(struct afs_control *control);
 
+/* The directories made with that label, or with NULL all of them. Their daemons may be dead. */
+GPtrArray *afs_control_find(const char *state_dir, const char *label);
+
 /* Removes what a dead daemon left. */
 void afs_control_remove_dir(const char *dir);
 bool afs_control_is_listening(const char *dir);

@@ -101,6 +101,18 @@ int afs_control_open(const char *state_dir, const char *label, struct afs_contro
 	return 0;
 }
 
+GPtrArray *afs_control_find(const char *state_dir, const char *label)
+{
+	g_autofree char *parent = g_build_filename(state_dir, "mounts", NULL);
+	g_autoptr(GDir) listing = g_dir_open(parent, 0, NULL);
+	GPtrArray *dirs = g_ptr_array_new_with_free_func(g_free);
+
+	for (const char *name; listing && (name = g_dir_read_name(listing));)
+		if (!label || (g_str_has_prefix(name, label) && strrchr(name, '.') == name + strlen(label)))
+			g_ptr_array_add(dirs, g_build_filename(parent, name, NULL));
+	return dirs;
+}
+
 const char *afs_control_dir(const struct afs_control *control)
 {
 	return control->dir;

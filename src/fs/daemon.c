@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "fs/daemon_internal.h"
+#include "fs/host.h"
 #include "fs/mapped_pages.h"
 #include "fs/mount_point.h"
 
@@ -99,26 +100,13 @@ static int open_session(struct afs_daemon *daemon, struct afs_error *err)
 			   err) < 0)
 		return afs_error_result(err);
 
-	struct afs_workspace_config workspace = {
-		.store = config->store,
-		.cache = daemon->cache,
-		.state_dir = settings->state_dir,
-		.session = config->session,
-		.at = config->at,
-		.read_only = daemon->read_only,
-		.must_exist = settings->must_exist,
-		.root_uid = daemon->fs.idmap.uid,
-		.root_gid = daemon->fs.idmap.gid,
-		.contention = { settings->wait_ms, settings->takeover, settings->single_writer },
-		.fsync_local = g_strcmp0(settings->fsync, "local") == 0,
-		.quota_bytes = settings->quota,
-		.quota_inodes = settings->quota_inodes,
-		.deadline_ms = settings->deadline_ms,
-		.staging_bytes = settings->staging_size,
-		.memory_bytes = settings->memory,
-	};
+	struct afs_host host = { settings, config->store, daemon->cache };
+	struct afs_workspace_config workspace = afs_host_workspace_config(&host, config->session);
 
-	if (afs_workspace_open(&workspace, &daemon->fs.ws, err) < 0)
+	workspace.at = config->at;
+	workspace.read_only = daemon->read_only;
+	if ((daemon->read_only && !config->at && afs_host_sync(&host, config->session, err) < 0) ||
+	    afs_workspace_open(&workspace, &daemon->fs.ws, err) < 0)
 		return afs_error_result(err);
 
 	struct afs_workspace_status status = afs_workspace_status(daemon->fs.ws);
@@ -171,6 +159,8 @@ int afs_daemon_start(const struct afs_daemon_config *config, struct afs_daemon *
 {
 	AFS_AUTO(afs_daemon) *daemon = daemon_new(config);
 	AFS_AUTO(afs_mount_point) *point = NULL;
+	/* Commands look for a session's writer by its id, and need not try its readers. */
+	g_autofree char *label = g_strconcat(config->session, daemon->read_only ? "@" : "", NULL);
 
 	tune_process();
 	daemon->stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -183,7 +173,7 @@ int afs_daemon_start(const struct afs_daemon_config *config, struct afs_daemon *
 		return afs_error_result(err);
 	daemon->mount_point = g_strdup(point->path);
 	if (check_outside_mount(daemon, err) < 0 ||
-	    afs_control_open(config->settings->state_dir, config->session, &daemon->control, err) < 0 ||
+	    afs_control_open(config->settings->state_dir, label, &daemon->control, err) < 0 ||
 	    open_log(daemon, err) < 0 || open_session(daemon, err) < 0 ||
 	    mount_session(daemon, point, err) < 0)
 		return afs_error_result(err);

@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "fs/daemon_internal.h"
+#include "fs/edits.h"
 #include "fs/mount_point.h"
 
 /* S3 Standard in us-east-1. Deletes are free. */
@@ -38,13 +39,18 @@ static bool is_closing(void *arg)
 	return daemon->closing;
 }
 
+static int flush_mapped(struct afs_daemon *daemon, struct afs_error *err)
+{
+	AFS_LOCKED(&daemon->mount_lock);
+
+	return afs_daemon_flush_mapped(daemon, err);
+}
+
 static int save(struct afs_daemon *daemon, json_t *reply, struct afs_error *err)
 {
 	struct afs_call call = { .may_wait = true, .abandoned = is_closing, .arg = daemon };
 
-	g_mutex_lock(&daemon->mount_lock);
-	int flushed = afs_daemon_flush_mapped(daemon, err);
-	g_mutex_unlock(&daemon->mount_lock);
+	int flushed = flush_mapped(daemon, err);
 
 	/* Even without the mapped pages, the rest is worth saving. */
 	int rc = afs_workspace_sync_labelled(daemon->fs.ws, &call, "sync");
@@ -68,6 +74,55 @@ static int run_sync(void *arg, G_GNUC_UNUSED const json_t *request, json_t *repl
 		rc = await_close(daemon, err);
 	json_object_set_new(reply, "durable", json_boolean(rc == 0));
 	return rc;
+}
+
+/* A command that names a session, and not a mount, tries each daemon that might have it. */
+static int check_is_writer(const struct afs_daemon *daemon, const json_t *request, struct afs_error *err)
+{
+	const char *store = json_string_value(json_object_get(request, "store_identity"));
+
+	if (daemon->read_only || g_strcmp0(store, daemon->config.store->identity) != 0)
+		return afs_fail(err, AFS_NOT_THE_WRITER, "this daemon does not write that session");
+	return 0;
+}
+
+static int run_sync_session(void *arg, const json_t *request, json_t *reply, struct afs_error *err)
+{
+	return check_is_writer(arg, request, err) < 0 ? afs_error_result(err)
+						      : run_sync(arg, request, reply, err);
+}
+
+static void on_name_changed(void *loop, uint64_t dir, const char *name)
+{
+	afs_loop_invalidate_name(loop, dir, name);
+}
+
+static void on_inode_changed(void *loop, uint64_t ino)
+{
+	afs_loop_invalidate_inode(loop, ino);
+}
+
+static int run_edit(void *arg, const json_t *request, json_t *reply, struct afs_error *err)
+{
+	struct afs_daemon *daemon = arg;
+
+	if (check_is_writer(daemon, request, err) < 0)
+		return afs_error_result(err);
+
+	G_GNUC_UNUSED g_autoptr(GRWLockReaderLocker) locker = g_rw_lock_reader_locker_new(&daemon->in_use);
+	struct afs_edit edit = {
+		.ws = daemon->fs.ws,
+		.store = daemon->config.store,
+		.session = daemon->config.session,
+		.observer = &(struct afs_observer){ on_name_changed, on_inode_changed, daemon->loop },
+		.call = { .may_wait = true, .abandoned = is_closing, .arg = daemon },
+	};
+
+	if (daemon->closing)
+		return afs_fail(err, AFS_NOT_THE_WRITER, "the session is being unmounted");
+	json_object_update_new(reply, afs_daemon_describe(daemon));
+	return flush_mapped(daemon, err) < 0 ? afs_error_result(err)
+					     : afs_edit_run(&edit, request, reply, err);
 }
 
 static int unmount(struct afs_daemon *daemon, G_GNUC_UNUSED json_t *reply, struct afs_error *err)
@@ -195,6 +250,8 @@ const struct afs_control_command afs_daemon_commands[] = {
 	{ "status", run_status },
 	{ "stats", run_stats },
 	{ "sync", run_sync },
+	{ "sync_session", run_sync_session },
+	{ "edit", run_edit },
 	{ "umount", run_umount },
 	{ 0 },
 };

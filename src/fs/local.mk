@@ -3,7 +3,9 @@ libfs_a_SOURCES = \
 	src/fs/control.h src/fs/control_client.c src/fs/control_server.c \
 	src/fs/control_wire.c src/fs/control_wire.h \
 	src/fs/daemon.c src/fs/daemon.h src/fs/daemon_commands.c src/fs/daemon_internal.h \
+	src/fs/edits.c src/fs/edits.h \
 	src/fs/handshake.c src/fs/handshake.h \
+	src/fs/host.c src/fs/host.h \
 	src/fs/idmap.c src/fs/idmap.h \
 	src/fs/libfuse.h \
 	src/fs/loop.c src/fs/loop.h \

@@ -364,6 +364,16 @@ bool afs_loop_is_connected(const struct afs_loop *loop)
 	return !(device.revents & POLLERR);
 }
 
+void afs_loop_invalidate_name(struct afs_loop *loop, uint64_t dir, const char *name)
+{
+	fuse_lowlevel_notify_inval_entry(loop->session, dir, name, strlen(name));
+}
+
+void afs_loop_invalidate_inode(struct afs_loop *loop, uint64_t node)
+{
+	fuse_lowlevel_notify_inval_inode(loop->session, node, 0, 0);
+}
+
 struct afs_loop_stats afs_loop_read_stats(struct afs_loop *loop)
 {
 	struct afs_loop_stats stats = { .deferred = loop->deferred, .mapped_writes = loop->mapped_writes };

@@ -33,6 +33,11 @@ void afs_loop_free(struct afs_loop *loop);
 /* False once the last copy of the mount has gone. */
 bool afs_loop_is_connected(const struct afs_loop *loop);
 
+/* Make the kernel forget a name, or an inode's attributes and pages. They wait for requests in flight, so no
+ * callback may call them. */
+void afs_loop_invalidate_name(struct afs_loop *loop, uint64_t dir, const char *name);
+void afs_loop_invalidate_inode(struct afs_loop *loop, uint64_t node);
+
 struct afs_loop_stats {
 	uint64_t requests[AFS_OPCODE_LIMIT]; /* by opcode; higher ones count as 0 */
 	uint64_t deferred;

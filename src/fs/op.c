@@ -71,13 +71,19 @@ void afs_op_reply_status(struct afs_op *op, int rc)
 		fuse_reply_err(op->req, 0);
 }
 
+void afs_op_present(const struct afs_op *op, struct stat *st)
+{
+	st->st_ino = afs_handle_ino(st->st_ino);
+	afs_idmap_present(op->idmap, st->st_ino == AFS_ROOT_INO, st);
+}
+
 struct fuse_entry_param afs_op_entry(const struct afs_op *op, const struct stat *st)
 {
 	struct fuse_entry_param entry = {
 		.ino = st->st_ino, .attr = *st, .attr_timeout = AFS_FOREVER_S, .entry_timeout = AFS_FOREVER_S
 	};
 
-	afs_idmap_present(op->idmap, st->st_ino == AFS_ROOT_INO, &entry.attr);
+	afs_op_present(op, &entry.attr);
 	return entry;
 }
 

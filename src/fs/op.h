@@ -29,3 +29,6 @@ struct fuse_entry_param afs_op_entry(const struct afs_op *op, const struct stat 
 void afs_add_name_ops(struct fuse_lowlevel_ops *ops);
 void afs_add_attribute_ops(struct fuse_lowlevel_ops *ops);
 void afs_add_data_ops(struct fuse_lowlevel_ops *ops);
+
+/* Turns a handle into an inode number, and maps the owners. */
+void afs_op_present(const struct afs_op *op, struct stat *st);

@@ -5,7 +5,7 @@ static void reply_attributes(struct afs_op *op, int rc, struct stat *st)
 {
 	if (afs_op_failed(op, rc))
 		return;
-	afs_idmap_present(op->idmap, st->st_ino == AFS_ROOT_INO, st);
+	afs_op_present(op, st);
 	fuse_reply_attr(op->req, st, AFS_FOREVER_S);
 }
 

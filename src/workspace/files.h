@@ -1,6 +1,8 @@
 /* File operations on a workspace, by inode number, with Linux's errors. Each is atomic.
  * Permissions are the caller's business. A name is any bytes but '/' and NUL, and not "." or "..".
- * Inode numbers are never reused and stay below AFS_INO_LIMIT; a freed one gives -ESTALE. */
+ * Inode numbers are never reused and stay below AFS_INO_LIMIT; a freed one gives -ESTALE.
+ * What these calls take and put in st_ino is a handle: the number, and above it a version. That is 0 until a
+ * rollback replaces the content of a file that is held. Its old handle then gives -ESTALE. */
 #pragma once
 
 #include <sys/stat.h>
@@ -11,6 +13,11 @@
 #define AFS_ROOT_INO 1
 #define AFS_INO_LIMIT ((uint64_t)1 << 44)
 #define AFS_FILE_SIZE_MAX ((uint64_t)INT64_MAX)
+
+static inline uint64_t afs_handle_ino(uint64_t handle)
+{
+	return handle % AFS_INO_LIMIT;
+}
 
 int afs_getattr(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, struct stat *ret);
 int afs_lookup(struct afs_workspace *ws, struct afs_call *call, uint64_t dir, const char *name,

@@ -5,28 +5,13 @@
 #include "workspace/history.h"
 #include "workspace/pin.h"
 
+#define FORKS_AT_ONCE 32
+
 struct fork {
 	const struct afs_writer_config *config;
 	struct afs_origin origin;
 	bool retained;
 };
-
-static int refuse_existing(void *arg, const struct afs_head *head, struct afs_error *err)
-{
-	const struct afs_writer_config *config = ((struct fork *)arg)->config;
-
-	if (head->commit)
-		return afs_fail(err, ENOTEMPTY, "session %s already exists in %s", config->session,
-				config->store->url);
-	return config->approve ? config->approve(config->arg, head, err) : 0;
-}
-
-static int pass_on_claim(void *arg, struct afs_claim claim, struct afs_error *err)
-{
-	const struct afs_writer_config *config = ((struct fork *)arg)->config;
-
-	return config->claim ? config->claim(config->arg, claim, err) : 0;
-}
 
 /* A collector commits what it drops and then lists the pins. So either it sees ours, or we see the drop. */
 static int pin(void *arg, const struct afs_head *child_head G_GNUC_UNUSED, uint64_t epoch,
@@ -82,8 +67,8 @@ int afs_fork_open(const struct afs_writer_config *config, const char *parent, co
 	AFS_AUTO(afs_writer) *writer = NULL;
 
 	g_strlcpy(fork.origin.session, parent, sizeof(fork.origin.session));
-	opening.approve = refuse_existing;
-	opening.claim = pass_on_claim;
+	g_assert(!config->approve && !config->claim && !config->alongside);
+	opening.must_be_new = true;
 	opening.alongside = pin;
 	opening.arg = &fork;
 	if (afs_writer_open(&opening, &writer, err) < 0)
@@ -97,4 +82,59 @@ int afs_fork_open(const struct afs_writer_config *config, const char *parent, co
 		return afs_error_result(err);
 	*ret = g_steal_pointer(&writer);
 	return 0;
+}
+
+struct forking {
+	const struct afs_fork_request *request;
+	const struct afs_entry *commit;
+	struct afs_error *results;
+};
+
+/* Task 0 records the access to the parent. */
+static int fork_one(void *arg, size_t task, struct afs_error *err G_GNUC_UNUSED)
+{
+	const struct forking *forking = arg;
+	const struct afs_fork_request *request = forking->request;
+	struct afs_writer_config config = request->writer;
+	AFS_AUTO(afs_writer) *writer = NULL;
+
+	if (task == 0) {
+		afs_lease_touch(config.store, request->parent.session);
+		return 0;
+	}
+	config.session = request->children[task - 1];
+	config.presence = AFS_PRESENCE_ACCESS;
+	if (afs_fork_open(&config, request->parent.session, forking->commit, AFS_ENTRY_CLOSED, &writer,
+			  &forking->results[task - 1]) == 0)
+		forking->results[task - 1].code = 0;
+	return 0;
+}
+
+static int check_children(const struct afs_fork_request *request, struct afs_error *err)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (size_t i = 0; i < request->count; i++) {
+		if (afs_session_id_check_new(request->children[i], err) < 0)
+			return afs_error_result(err);
+		if (!g_hash_table_add(seen, (char *)request->children[i]))
+			return afs_fail(err, EINVAL, "session %s is named twice", request->children[i]);
+	}
+	return 0;
+}
+
+int afs_fork_many(const struct afs_fork_request *request, uint64_t *ret_commit, struct afs_error *results,
+		  struct afs_error *err)
+{
+	struct afs_store *store = request->writer.store;
+	AFS_AUTO(afs_entry) *commit = NULL;
+	AFS_AUTO_HEAD head = { 0 };
+
+	if (check_children(request, err) < 0 ||
+	    afs_head_read_existing(store, request->parent.session, &head, err) < 0 ||
+	    afs_log_resolve(store, request->parent.session, &head, request->parent.at, &commit, err) < 0)
+		return afs_error_result(err);
+	*ret_commit = afs_history_newest(commit)->commit.number;
+	return afs_parallel(request->count + 1, FORKS_AT_ONCE, fork_one,
+			    &(struct forking){ request, commit, results }, err);
 }

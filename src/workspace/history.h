@@ -3,6 +3,9 @@
 
 #include "workspace/entry.h"
 
+/* What a session was first imported or forked from. */
+#define AFS_BASE_SNAPSHOT "base"
+
 #define AFS_HISTORY_RECENT 16    /* of any kind, so that a reader's commit outlives the next few */
 #define AFS_HISTORY_LABELLED 100 /* made by a sync, an unmount or a command */
 #define AFS_HISTORY_DISPLACED 100

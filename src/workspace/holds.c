@@ -22,6 +22,29 @@ static void set_holds(struct afs_workspace *ws, uint64_t ino, uint64_t holds)
 		g_hash_table_remove(ws->holds, GSIZE_TO_POINTER(ino));
 }
 
+bool afs_is_held(const struct afs_workspace *ws, uint64_t ino)
+{
+	return holds_of(ws, ino) != 0;
+}
+
+uint64_t afs_handle_of(const struct afs_workspace *ws, uint64_t ino)
+{
+	return GPOINTER_TO_SIZE(g_hash_table_lookup(ws->handles, GSIZE_TO_POINTER(ino))) ?: ino;
+}
+
+void afs_handles_renew(struct afs_workspace *ws, GArray *inodes)
+{
+	for (guint i = 0; i < inodes->len; i++) {
+		uint64_t *ino = &g_array_index(inodes, uint64_t, i);
+		uint64_t old = afs_is_held(ws, *ino) ? afs_handle_of(ws, *ino) : 0;
+
+		if (old)
+			g_hash_table_insert(ws->handles, GSIZE_TO_POINTER(*ino),
+					    GSIZE_TO_POINTER(old + AFS_INO_LIMIT));
+		*ino = old;
+	}
+}
+
 void afs_hold(struct afs_txn *txn, const struct afs_inode *inode)
 {
 	if (txn->call->hold)
@@ -95,6 +118,7 @@ static int forget(struct afs_txn *txn, uint64_t ino, uint64_t count)
 		return 0;
 	}
 	set_holds(txn->ws, ino, 0);
+	g_hash_table_remove(txn->ws->handles, GSIZE_TO_POINTER(ino));
 	if (!(holds & MAYBE_ORPHAN))
 		return 0;
 	if (reap(txn, ino) < 0)
@@ -107,7 +131,7 @@ void afs_forget(struct afs_workspace *ws, uint64_t ino, uint64_t holds)
 {
 	struct afs_call call = { 0 };
 
-	AFS_ATOMICALLY(ws, &call, forget, ino, holds);
+	AFS_ATOMICALLY(ws, &call, forget, afs_handle_ino(ino), holds);
 }
 
 static int list_orphans(struct afs_txn *txn, GArray *orphans)

@@ -4,6 +4,13 @@
 
 #include "workspace/txn.h"
 
+/* These three need the lock. */
+bool afs_is_held(const struct afs_workspace *ws, uint64_t ino);
+uint64_t afs_handle_of(const struct afs_workspace *ws, uint64_t ino);
+/* Gives each of these inodes that is held a new handle, and puts its old one in its place; 0 for the others.
+ */
+void afs_handles_renew(struct afs_workspace *ws, GArray *inodes);
+
 /* Takes a hold on inode, if the call asks for holds. */
 void afs_hold(struct afs_txn *txn, const struct afs_inode *inode);
 

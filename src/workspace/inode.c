@@ -3,17 +3,18 @@
 
 #include "base/system.h"
 #include "workspace/filemap.h"
+#include "workspace/holds.h"
 
 /* What statfs reports without a quota: a bucket has no size. */
 #define UNLIMITED_BYTES ((uint64_t)1 << 50)
 #define UNLIMITED_INODES ((uint64_t)1 << 32)
 
-void afs_inode_stat(const struct afs_inode *inode, struct stat *ret)
+void afs_inode_stat(const struct afs_txn *txn, const struct afs_inode *inode, struct stat *ret)
 {
 	uint64_t bytes = S_ISDIR(inode->mode) ? AFS_BLOCK_BYTES : inode->data_bytes;
 
 	*ret = (struct stat){
-		.st_ino = inode->ino,
+		.st_ino = afs_handle_of(txn->ws, inode->ino),
 		.st_mode = inode->mode,
 		.st_nlink = inode->nlink,
 		.st_uid = inode->uid,
@@ -30,16 +31,23 @@ void afs_inode_stat(const struct afs_inode *inode, struct stat *ret)
 	};
 }
 
+int afs_inode_get(struct afs_txn *txn, uint64_t handle, struct afs_inode *ret)
+{
+	uint64_t ino = afs_handle_ino(handle);
+
+	return handle == afs_handle_of(txn->ws, ino) ? afs_tree_inode(&txn->view, ino, ret) : -ESTALE;
+}
+
 int afs_inode_directory(struct afs_txn *txn, uint64_t ino, struct afs_inode *ret)
 {
-	int rc = afs_tree_inode(&txn->view, ino, ret);
+	int rc = afs_inode_get(txn, ino, ret);
 
 	return rc < 0 || S_ISDIR(ret->mode) ? rc : -ENOTDIR;
 }
 
 int afs_inode_regular(struct afs_txn *txn, uint64_t ino, struct afs_inode *ret)
 {
-	int rc = afs_tree_inode(&txn->view, ino, ret);
+	int rc = afs_inode_get(txn, ino, ret);
 
 	if (rc < 0 || S_ISREG(ret->mode))
 		return rc;
@@ -70,10 +78,10 @@ void afs_inode_drop_setid(struct afs_inode *inode)
 static int getattr(struct afs_txn *txn, uint64_t ino, struct stat *ret)
 {
 	struct afs_inode inode;
-	int rc = afs_tree_inode(&txn->view, ino, &inode);
+	int rc = afs_inode_get(txn, ino, &inode);
 
 	if (rc == 0)
-		afs_inode_stat(&inode, ret);
+		afs_inode_stat(txn, &inode, ret);
 	return rc;
 }
 
@@ -107,7 +115,7 @@ static int setattr(struct afs_txn *txn, uint64_t ino, unsigned which, const stru
 		   struct stat *ret)
 {
 	struct afs_inode inode;
-	int rc = afs_tree_inode(&txn->view, ino, &inode);
+	int rc = afs_inode_get(txn, ino, &inode);
 
 	if (rc < 0)
 		return rc;
@@ -131,7 +139,7 @@ static int setattr(struct afs_txn *txn, uint64_t ino, unsigned which, const stru
 	afs_txn_put_inode(txn, &inode);
 	rc = afs_txn_commit(txn);
 	if (rc == 0)
-		afs_inode_stat(&inode, ret);
+		afs_inode_stat(txn, &inode, ret);
 	return rc;
 }
 
@@ -144,7 +152,7 @@ int afs_setattr(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, u
 static int read_link(struct afs_txn *txn, uint64_t ino, char **ret)
 {
 	struct afs_inode inode;
-	int rc = afs_tree_inode(&txn->view, ino, &inode);
+	int rc = afs_inode_get(txn, ino, &inode);
 
 	if (rc < 0)
 		return rc;

@@ -10,11 +10,12 @@
 /* The state of saving, under the workspace's lock. */
 struct afs_saving {
 	GThread *thread;
-	GCond wake;       /* for the thread */
-	GCond progress;   /* for those who wait on it */
-	bool busy;        /* someone is using the writer, without the lock */
-	bool unconfirmed; /* the writer has a pending entry */
-	uint64_t wanted;  /* someone waits for the generations up to this sequence number */
+	GCond wake;        /* for the thread */
+	GCond progress;    /* for those who wait on it */
+	bool busy;         /* someone is using the writer, without the lock */
+	unsigned amenders; /* waiting for their turn at the writer */
+	bool unconfirmed;  /* the writer has a pending entry */
+	uint64_t wanted;   /* someone waits for the generations up to this sequence number */
 	int64_t progress_ms;
 	uint64_t commit, commits;
 	struct afs_error last_error;
@@ -43,6 +44,8 @@ struct afs_workspace {
 	struct afs_staging *staging;
 	struct afs_writer *writer;
 	bool created;
+	bool borrows_reader;
+	uint64_t incarnation;
 
 	/* Never held across a request to the store. It guards all that follows. */
 	GMutex lock;
@@ -54,6 +57,8 @@ struct afs_workspace {
 	GHashTable *holds;
 	uint64_t held_orphans;
 	int64_t orphaned_ms; /* when the last of them lost its name */
+	GHashTable *handles; /* by inode number, those whose version is not 0 */
+	GArray *replaced;    /* while a rollback has changes waiting: the files whose content it replaces */
 	bool orphans_left;   /* some may have no hold */
 	bool reserve_in_use; /* the disk is full, and only deletions may have what is left */
 	uint64_t next_stamp;

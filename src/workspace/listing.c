@@ -47,7 +47,7 @@ static int list_link(struct listing *listing, const struct afs_link *link)
 
 	if (rc < 0)
 		return rc;
-	afs_inode_stat(&inode, &st);
+	afs_inode_stat(listing->txn, &inode, &st);
 	if (offer(listing, link->name, &st, link->cookie))
 		afs_hold(listing->txn, &inode);
 	return 0;

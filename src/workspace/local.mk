@@ -6,6 +6,8 @@ libworkspace_a_SOURCES = \
 	src/workspace/checkpoint.c src/workspace/checkpoint.h \
 	src/workspace/codec.h \
 	src/workspace/commit.c src/workspace/commit.h \
+	src/workspace/commits.h \
+	src/workspace/compare.c src/workspace/compare.h \
 	src/workspace/contention.h \
 	src/workspace/cursor.c src/workspace/cursor.h \
 	src/workspace/entry.c src/workspace/entry.h \
@@ -27,6 +29,7 @@ libworkspace_a_SOURCES = \
 	src/workspace/log.c src/workspace/log.h \
 	src/workspace/lru.c src/workspace/lru.h \
 	src/workspace/names.c \
+	src/workspace/notes.c src/workspace/notes.h \
 	src/workspace/pack.c src/workspace/pack.h \
 	src/workspace/packer.c src/workspace/packer.h \
 	src/workspace/page.c src/workspace/page.h \
@@ -38,11 +41,13 @@ libworkspace_a_SOURCES = \
 	src/workspace/reader.c src/workspace/reader.h \
 	src/workspace/rename.c \
 	src/workspace/rescue.c src/workspace/rescue.h \
+	src/workspace/rollback.c \
 	src/workspace/salvage.c src/workspace/salvage.h \
 	src/workspace/saver.c src/workspace/saver.h \
 	src/workspace/schema.c src/workspace/schema.h \
 	src/workspace/session_id.c src/workspace/session_id.h \
 	src/workspace/sessions.c src/workspace/sessions.h \
+	src/workspace/snapshot.c \
 	src/workspace/staging.c src/workspace/staging.h \
 	src/workspace/table.c src/workspace/table.h \
 	src/workspace/tree.c src/workspace/tree.h \

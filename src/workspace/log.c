@@ -122,6 +122,18 @@ int afs_fail_no_session(struct afs_error *err, const struct afs_store *store, co
 			store->url);
 }
 
+int afs_fail_not_retained(struct afs_error *err, const char *session, const char *at)
+{
+	if (g_strcmp0(at, AFS_BASE_SNAPSHOT) == 0)
+		return afs_fail(err, ENOENT,
+				"session %s has no base, since it was neither imported nor forked: agentfs "
+				"snapshot %s base makes one",
+				session, session);
+	return afs_fail(err, ENOENT,
+			"session %s retains no commit or snapshot \"%s\": agentfs log lists them", session,
+			at);
+}
+
 int afs_head_read_existing(struct afs_store *store, const char *session, struct afs_head *head,
 			   struct afs_error *err)
 {
@@ -137,9 +149,7 @@ int afs_log_resolve(struct afs_store *store, const char *session, const struct a
 	const struct afs_retained *item = at ? afs_history_find(head->commit, at) : newest;
 
 	if (!item)
-		return afs_fail(err, ENOENT,
-				"session %s retains no commit or snapshot \"%s\": agentfs log lists them",
-				session, at);
+		return afs_fail_not_retained(err, session, at);
 	if (item != newest)
 		return afs_log_read_commit(store, session, item->commit, ret, err);
 	*ret = afs_entry_ref(head->commit);

@@ -20,6 +20,8 @@ int afs_head_read_existing(struct afs_store *store, const char *session, struct 
 			   struct afs_error *err);
 int afs_fail_no_session(struct afs_error *err, const struct afs_store *store, const char *session);
 
+int afs_fail_not_retained(struct afs_error *err, const char *session, const char *at);
+
 /* The number is 0 for an empty log. ret_modified_ms may be NULL. */
 int afs_log_newest(struct afs_store *store, const char *session, uint64_t *ret_number,
 		   int64_t *ret_modified_ms, struct afs_error *err);

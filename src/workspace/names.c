@@ -14,7 +14,7 @@ static int find(struct afs_txn *txn, uint64_t ino, const char *name, struct afs_
 static int yield(struct afs_txn *txn, const struct afs_inode *inode, struct stat *ret)
 {
 	afs_hold(txn, inode);
-	afs_inode_stat(inode, ret);
+	afs_inode_stat(txn, inode, ret);
 	return 0;
 }
 
@@ -133,7 +133,7 @@ static int add_link(struct afs_txn *txn, uint64_t ino, uint64_t dir_ino, const c
 
 	if (rc < 0 || place.taken)
 		return rc < 0 ? rc : -EEXIST;
-	rc = afs_tree_inode(&txn->view, ino, &inode);
+	rc = afs_inode_get(txn, ino, &inode);
 	if (rc < 0)
 		return rc;
 	if (S_ISDIR(inode.mode))
@@ -141,7 +141,7 @@ static int add_link(struct afs_txn *txn, uint64_t ino, uint64_t dir_ino, const c
 	if (inode.nlink >= AFS_LINKS_MAX)
 		return -EMLINK;
 	if (inode.nlink++ == 0)
-		afs_orphan_unlist(txn, ino);
+		afs_orphan_unlist(txn, inode.ino);
 	afs_place_fill(txn, &place, &inode);
 	inode.ctime = dir.ctime;
 	afs_txn_put_inode(txn, &dir);

@@ -61,7 +61,7 @@ static int plan(struct afs_txn *txn, uint64_t ino, uint64_t offset, size_t size,
 
 	uint64_t end = offset + MIN(size, inode.size - offset);
 
-	rc = afs_filemap_walk(txn, ino, offset, end, add_part, reading);
+	rc = afs_filemap_walk(txn, inode.ino, offset, end, add_part, reading);
 	reading->needed_frames = reading->frames->len;
 	if (rc < 0 || !reading->needed_frames)
 		return rc;
@@ -71,7 +71,7 @@ static int plan(struct afs_txn *txn, uint64_t ino, uint64_t offset, size_t size,
 
 	reading->streaming = ahead.streaming;
 	/* Only a guess, so a page that is not here just cuts it short. */
-	if (afs_filemap_walk(txn, ino, ahead.start, ahead.end, add_frame, reading) < 0)
+	if (afs_filemap_walk(txn, inode.ino, ahead.start, ahead.end, add_frame, reading) < 0)
 		txn->call->err.code = 0;
 	return 0;
 }

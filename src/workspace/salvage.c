@@ -20,17 +20,9 @@ struct salvage {
 static bool find_link(struct salvage *salvage, uint64_t ino, struct afs_link *ret)
 {
 	AFS_AUTO_CURSOR parents;
-	struct afs_bytes value;
-	struct afs_key key;
 
 	afs_cursor_init_kind(&parents, &salvage->view, ino, AFS_KEY_PARENT);
-	if (afs_cursor_next(&parents) <= 0)
-		return false;
-
-	struct afs_bytes listing = afs_key_numbered(&key, afs_key_number(parents.record.key, 0),
-						    AFS_KEY_LISTING, ~afs_key_number(parents.record.key, 1));
-
-	return afs_view_get(&salvage->view, listing, &value) > 0 && afs_listing_decode(listing, value, ret);
+	return afs_tree_next_name(&parents, ret) > 0;
 }
 
 /* Named files go under files/, so that no name can clash with an inode-N. */

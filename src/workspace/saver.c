@@ -23,7 +23,8 @@ static int64_t due_ms(const struct afs_workspace *ws)
 {
 	const struct afs_saving *saving = &ws->saving;
 
-	if (saving->busy || saving->closed || saving->rescue_done)
+	if (saving->busy || saving->closed || saving->rescue_done ||
+	    (saving->amenders && !saving->unconfirmed))
 		return AFS_NO_DEADLINE;
 	if (saving->unconfirmed || saving->closing || saving->displaced || ws->sealed)
 		return 0;
@@ -123,7 +124,21 @@ struct next_entry {
 	char label[AFS_LABEL_MAX + 1];
 };
 
-/* A label can come after its commit has gone; it then rides in the next entry. */
+/* A label can come after its commit has gone. It then rides in the next entry. For whoever has the writer. */
+static void apply_late_label(struct afs_workspace *ws)
+{
+	struct afs_saving *saving = &ws->saving;
+
+	if (!*saving->label || !ws->writer->commit ||
+	    saving->label_sequence != (ws->sealed ?: ws->active)->lineage.sequence - 1)
+		return;
+
+	AFS_AUTO(afs_entry) *shared = ws->writer->commit;
+
+	ws->writer->commit = afs_entry_new(shared);
+	afs_history_label(ws->writer->commit, saving->label);
+}
+
 static struct next_entry seal(struct afs_workspace *ws)
 {
 	AFS_LOCKED(&ws->lock);
@@ -134,15 +149,11 @@ static struct next_entry seal(struct afs_workspace *ws)
 		ws->sealed = ws->active;
 		ws->active = afs_generation_next(ws->sealed);
 	}
-
-	bool last = saving->closing && !ws->active->size;
-
-	next.draft = afs_writer_draft(ws->writer, last ? AFS_ENTRY_CLOSED : AFS_ENTRY_COMMIT);
-	if (*saving->label && ws->sealed && saving->label_sequence == ws->sealed->lineage.sequence)
+	apply_late_label(ws);
+	next.draft = afs_writer_draft(ws->writer, saving->closing && !ws->active->size ? AFS_ENTRY_CLOSED
+										       : AFS_ENTRY_COMMIT);
+	if (ws->sealed && saving->label_sequence == ws->sealed->lineage.sequence)
 		g_strlcpy(next.label, saving->label, sizeof(next.label));
-	else if (*saving->label &&
-		 saving->label_sequence == (ws->sealed ? ws->sealed : ws->active)->lineage.sequence - 1)
-		afs_history_label(next.draft, saving->label);
 	return next;
 }
 
@@ -164,6 +175,19 @@ static int stage_next(struct afs_workspace *ws, bool reap, struct afs_error *err
 	return 0;
 }
 
+/* A rollback's commit has taken the place of the active generation, which is empty. */
+static void follow_rollback(struct afs_workspace *ws, const struct afs_entry *commit)
+{
+	AFS_AUTO(afs_generation) *skipped = ws->active;
+
+	afs_generation_discard(skipped);
+	ws->active = afs_generation_next(skipped);
+	ws->active->changes.usage = commit->state.usage;
+	afs_handles_renew(ws, ws->replaced);
+	g_clear_pointer(&ws->replaced, g_array_unref);
+	ws->orphans_left = true;
+}
+
 /* Returns the generation that the confirmed entry holds, if any, for the caller to dispose of. */
 static struct afs_generation *install(struct afs_workspace *ws)
 {
@@ -176,6 +200,8 @@ static struct afs_generation *install(struct afs_workspace *ws)
 		/* Before anyone hears of it, so that what a sync leaves behind holds nothing unsaved. */
 		afs_generation_discard(saved);
 	}
+	if (afs_lineage_equal(ws->active->lineage, commit->lineage))
+		follow_rollback(ws, commit);
 	afs_state_assign(&ws->state, &commit->state);
 	ws->state_version++;
 	ws->saving.commit = afs_history_newest(commit)->commit.number;
@@ -330,6 +356,60 @@ int afs_workspace_sync_labelled(struct afs_workspace *ws, struct afs_call *call,
 int afs_workspace_sync(struct afs_workspace *ws, struct afs_call *call)
 {
 	return afs_workspace_sync_labelled(ws, call, NULL);
+}
+
+static int take_writer(struct afs_workspace *ws, struct afs_call *call)
+{
+	struct afs_saving *saving = &ws->saving;
+	int64_t start_ms = afs_system.monotonic_ms();
+	int rc = ws->active && !saving->closing
+			 ? 0
+			 : afs_fail(&call->err, EROFS, "session %s is not open for writing",
+				    ws->config.session);
+
+	saving->amenders++;
+	while (rc == 0 && (saving->busy || saving->unconfirmed))
+		rc = wait_while_progressing(ws, call, start_ms);
+	saving->amenders--;
+	g_cond_broadcast(&saving->wake);
+	if (rc == 0 && saving->displaced)
+		return afs_saver_fail_displaced(ws, EIO, &call->err);
+	if (rc == 0 && saving->closed)
+		return afs_fail(&call->err, EROFS, "session %s has been closed", ws->config.session);
+	saving->busy |= rc == 0;
+	return rc;
+}
+
+int afs_saver_amend(struct afs_workspace *ws, struct afs_call *call,
+		    int (*stage)(struct afs_workspace *ws, void *arg, struct afs_error *err), void *arg)
+{
+	AFS_LOCKED(&ws->lock);
+	int rc = take_writer(ws, call);
+
+	if (rc < 0)
+		return rc;
+
+	struct afs_error err;
+	uint64_t version = ws->state_version;
+
+	apply_late_label(ws);
+	g_mutex_unlock(&ws->lock);
+	rc = stage(ws, arg, &err);
+	g_mutex_lock(&ws->lock);
+	ws->saving.busy = false;
+	ws->saving.unconfirmed = ws->writer->pending != NULL;
+	g_cond_broadcast(&ws->saving.wake);
+	g_cond_broadcast(&ws->saving.progress);
+	if (rc < 0) {
+		call->err = err;
+		return rc;
+	}
+
+	int64_t start_ms = afs_system.monotonic_ms();
+
+	while (rc == 0 && version == ws->state_version && ws->saving.unconfirmed)
+		rc = wait_while_progressing(ws, call, start_ms);
+	return rc == 0 && version == ws->state_version ? afs_saver_fail_displaced(ws, EIO, &call->err) : rc;
 }
 
 int afs_saver_close(struct afs_workspace *ws, struct afs_call *call)

@@ -20,6 +20,11 @@ struct afs_bytes afs_key_add_number(struct afs_key *key, uint64_t number)
 	return key_add(key, &ordered, sizeof(ordered));
 }
 
+struct afs_bytes afs_key_add_text(struct afs_key *key, const char *text)
+{
+	return key_add(key, text, strlen(text));
+}
+
 struct afs_bytes afs_key(struct afs_key *key, uint64_t ino, enum afs_key_kind kind)
 {
 	key->size = 0;
@@ -36,7 +41,7 @@ struct afs_bytes afs_key_numbered(struct afs_key *key, uint64_t ino, enum afs_ke
 struct afs_bytes afs_key_named(struct afs_key *key, uint64_t ino, enum afs_key_kind kind, const char *name)
 {
 	afs_key(key, ino, kind);
-	return key_add(key, name, strlen(name));
+	return afs_key_add_text(key, name);
 }
 
 static uint64_t number_at(struct afs_bytes key, size_t offset)

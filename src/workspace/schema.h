@@ -14,6 +14,7 @@ enum afs_key_kind {
 	AFS_KEY_NAME = 'N',    /* name -> inode, type and cookie */
 	AFS_KEY_ORPHAN = 'O',  /* under inode 0: an inode that has no name but was in use */
 	AFS_KEY_PARENT = 'P',  /* directory and cookie of one link */
+	AFS_KEY_NOTE = 'R',    /* under inode 0: whose it is, and a name -> value */
 	AFS_KEY_TARGET = 'T',  /* -> a symbolic link's text */
 	AFS_KEY_XATTR = 'X',   /* name -> value */
 };
@@ -32,6 +33,7 @@ struct afs_bytes afs_key(struct afs_key *key, uint64_t ino, enum afs_key_kind ki
 struct afs_bytes afs_key_numbered(struct afs_key *key, uint64_t ino, enum afs_key_kind kind, uint64_t number);
 struct afs_bytes afs_key_named(struct afs_key *key, uint64_t ino, enum afs_key_kind kind, const char *name);
 struct afs_bytes afs_key_add_number(struct afs_key *key, uint64_t number);
+struct afs_bytes afs_key_add_text(struct afs_key *key, const char *text);
 
 /* For keys of at least AFS_KEY_PREFIX_SIZE bytes, which pages and journals ensure. */
 uint64_t afs_key_ino(struct afs_bytes key);

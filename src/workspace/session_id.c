@@ -31,3 +31,18 @@ int afs_session_id_check_new(const char *id, struct afs_error *err)
 				AFS_SESSION_ID_CHOSEN_MAX);
 	return afs_session_id_check(id, err);
 }
+
+int afs_ref_name_parse(const char *text, struct afs_ref_name *ret, struct afs_error *err)
+{
+	const char *at = strchr(text, '@');
+	g_autofree char *session = g_strndup(text, strcspn(text, "@"));
+
+	if (afs_session_id_check(session, err) < 0)
+		return afs_error_result(err);
+	if (at && !afs_session_id_is_valid(at + 1))
+		return afs_fail(err, EINVAL, "'%s' after the @ is not a commit number or snapshot name",
+				at + 1);
+	g_strlcpy(ret->session, session, sizeof(ret->session));
+	ret->at = at ? at + 1 : NULL;
+	return 0;
+}

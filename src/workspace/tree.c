@@ -36,6 +36,24 @@ int afs_tree_parent(struct afs_view *view, uint64_t ino, uint64_t *ret)
 	return 0;
 }
 
+int afs_tree_next_name(struct afs_cursor *parents, struct afs_link *ret)
+{
+	int rc = afs_cursor_next(parents);
+
+	if (rc <= 0)
+		return rc;
+
+	struct afs_key key;
+	struct afs_bytes value, parent = parents->record.key;
+	struct afs_bytes listing = afs_key_numbered(&key, afs_key_number(parent, 0), AFS_KEY_LISTING,
+						    ~afs_key_number(parent, 1));
+
+	rc = afs_view_get(parents->view, listing, &value);
+	if (rc < 0 || (rc > 0 && afs_listing_decode(listing, value, ret) && ret->ino == afs_key_ino(parent)))
+		return rc;
+	return afs_view_malformed(parents->view, afs_key_ino(parent));
+}
+
 int afs_tree_target(struct afs_view *view, uint64_t ino, char **ret)
 {
 	struct afs_bytes value;

@@ -9,6 +9,8 @@ int afs_tree_inode(struct afs_view *view, uint64_t ino, struct afs_inode *ret);
 int afs_tree_link(struct afs_view *view, uint64_t dir, const char *name, struct afs_link *ret);
 /* The first directory that names ino; 0 for the root and for an inode with no name. */
 int afs_tree_parent(struct afs_view *view, uint64_t ino, uint64_t *ret);
+/* The next of an inode's names, from a cursor over its AFS_KEY_PARENT records. As afs_cursor_next(). */
+int afs_tree_next_name(struct afs_cursor *parents, struct afs_link *ret);
 /* The caller frees *ret. */
 int afs_tree_target(struct afs_view *view, uint64_t ino, char **ret);
 /* One path of ino, from "/". The caller frees *ret. -ENOENT, with no message: it has no name. */

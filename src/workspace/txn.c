@@ -160,6 +160,10 @@ int afs_txn_commit_data(struct afs_txn *txn, struct afs_bytes payload)
 
 	if (rc < 0)
 		return rc;
+	if (ws->replaced) {
+		txn->needs_room = true;
+		return -EWOULDBLOCK;
+	}
 	if (!has_room(txn))
 		return await_room(txn);
 	/* A journal file must stand alone, so it starts with the totals. */

@@ -1,4 +1,5 @@
 /* Opening and closing a session. */
+#include "workspace/commits.h"
 #include "workspace/history.h"
 #include "workspace/holds.h"
 #include "workspace/keeper.h"
@@ -6,7 +7,8 @@
 #include "workspace/rescue.h"
 #include "workspace/saver.h"
 
-static struct afs_workspace *workspace_new(const struct afs_workspace_config *config)
+static struct afs_workspace *workspace_new(const struct afs_workspace_config *config,
+					   struct afs_reader *borrowed)
 {
 	struct afs_workspace *ws = g_new0(struct afs_workspace, 1);
 
@@ -16,9 +18,13 @@ static struct afs_workspace *workspace_new(const struct afs_workspace_config *co
 	ws->config.at = NULL;
 	ws->config.deadline_ms = config->deadline_ms ? config->deadline_ms : AFS_DEADLINE_DEFAULT_MS;
 	ws->config.staging_bytes = config->staging_bytes ? config->staging_bytes : AFS_STAGING_DEFAULT;
-	ws->reader = afs_reader_new(config->store, config->cache, config->deadline_ms, config->memory_bytes);
+	ws->borrows_reader = borrowed;
+	ws->reader = borrowed
+			     ?: afs_reader_new(config->store, config->cache, config->deadline_ms,
+					       config->memory_bytes);
 	ws->change = g_byte_array_new();
 	ws->holds = g_hash_table_new(NULL, NULL);
+	ws->handles = g_hash_table_new(NULL, NULL);
 	ws->keeping.renewed_ms = afs_system.monotonic_ms();
 	/* Stamps are compared between forks, so no two writers may give out the same ones. */
 	afs_system.random(&ws->next_stamp, sizeof(ws->next_stamp));
@@ -61,6 +67,7 @@ static int open_reader_step(void *arg, size_t step, struct afs_error *err)
 	    afs_log_resolve(config->store, config->session, &head, reading->at, &commit, err) < 0)
 		return afs_error_result(err);
 	start_from(reading->ws, commit);
+	reading->ws->incarnation = commit->incarnation;
 	return 0;
 }
 
@@ -106,6 +113,7 @@ static int open_writer(struct afs_workspace *ws, struct afs_error *err)
 	if (afs_writer_open(&writer, &ws->writer, err) < 0)
 		return afs_error_result(err);
 	ws->keeping.lease = ws->writer->lease;
+	ws->incarnation = ws->writer->incarnation;
 	return 0;
 }
 
@@ -166,7 +174,7 @@ static int open_for_reading(struct afs_workspace *ws, const char *at, struct afs
 int afs_workspace_open(const struct afs_workspace_config *config, struct afs_workspace **ret,
 		       struct afs_error *err)
 {
-	AFS_AUTO(afs_workspace) *ws = workspace_new(config);
+	AFS_AUTO(afs_workspace) *ws = workspace_new(config, NULL);
 
 	if (afs_session_id_check(config->session, err) < 0 ||
 	    (config->read_only || config->at ? open_for_reading(ws, config->at, err)
@@ -174,6 +182,23 @@ int afs_workspace_open(const struct afs_workspace_config *config, struct afs_wor
 		return afs_error_result(err);
 	*ret = g_steal_pointer(&ws);
 	return 0;
+}
+
+struct afs_workspace *afs_workspace_committed(struct afs_workspace *ws)
+{
+	struct afs_workspace *committed = workspace_new(&ws->config, ws->reader);
+	AFS_LOCKED(&ws->lock);
+
+	afs_state_assign(&committed->state, &ws->state);
+	committed->saving.commit = ws->saving.commit;
+	committed->incarnation = ws->incarnation;
+	return committed;
+}
+
+struct afs_view afs_workspace_view(struct afs_workspace *ws, struct afs_call *call)
+{
+	g_assert(!ws->active);
+	return (struct afs_view){ .reader = ws->reader, .state = &ws->state, .call = call };
 }
 
 static int flush_generation(struct afs_generation *generation, struct afs_error *err)
@@ -260,7 +285,10 @@ void afs_workspace_free(struct afs_workspace *ws)
 	afs_page_unref(ws->state.delta);
 	afs_writer_free(ws->writer);
 	afs_staging_free(ws->staging);
-	afs_reader_free(ws->reader);
+	if (!ws->borrows_reader)
+		afs_reader_free(ws->reader);
+	g_clear_pointer(&ws->replaced, g_array_unref);
+	g_hash_table_unref(ws->handles);
 	g_hash_table_unref(ws->holds);
 	g_byte_array_unref(ws->change);
 	g_free((char *)ws->config.session);

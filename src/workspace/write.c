@@ -37,7 +37,7 @@ static int write_data(struct afs_txn *txn, uint64_t ino, uint64_t offset, struct
 		afs_inode_drop_setid(&inode);
 	afs_inode_content_changed(txn, &inode);
 	afs_txn_put_inode(txn, &inode);
-	afs_change_write(txn->change, ino, offset, end);
+	afs_change_write(txn->change, inode.ino, offset, end);
 	return afs_txn_commit_data(txn, data);
 }
 
@@ -121,8 +121,8 @@ static int next_stretch(struct afs_txn *txn, uint64_t ino, uint64_t offset, uint
 
 	*ret = (struct stretch){ 0 };
 	if (rc == 0)
-		rc = afs_filemap_walk(txn, ino, offset, MIN(offset + length, inode.size), extend_stretch,
-				      ret);
+		rc = afs_filemap_walk(txn, inode.ino, offset, MIN(offset + length, inode.size),
+				      extend_stretch, ret);
 	return MIN(rc, 0);
 }
 

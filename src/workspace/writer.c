@@ -25,6 +25,9 @@ static int await_turn(struct attempt *attempt, struct afs_error *err)
 	do {
 		if (afs_head_read(config->store, config->session, &attempt->head, err) < 0)
 			return afs_error_result(err);
+		if (head->commit && config->must_be_new)
+			return afs_fail(err, ENOTEMPTY, "session %s already exists in %s", config->session,
+					config->store->url);
 		if (!head->commit && config->must_exist)
 			return afs_fail_no_session(err, config->store, config->session);
 		if (!head->newest || config->contention.takeover ||

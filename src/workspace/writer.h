@@ -27,7 +27,8 @@ struct afs_writer_config {
 	struct afs_store *store; /* borrowed */
 	struct afs_cache *cache; /* remembers that the store passed the probe; may be NULL */
 	const char *session;
-	bool must_exist;
+	bool must_exist;  /* or -ENOENT */
+	bool must_be_new; /* or -ENOTEMPTY */
 	struct afs_contention contention;
 	enum afs_presence presence;
 	struct afs_claim dead; /* of a writer known to be dead, whose lease is void */

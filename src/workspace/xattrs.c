@@ -3,7 +3,8 @@
 #include <sys/xattr.h>
 
 #include "base/system.h"
-#include "workspace/txn.h"
+#include "workspace/holds.h"
+#include "workspace/inode.h"
 
 /* Of one inode, names included. Listing must fit the kernel's XATTR_LIST_MAX as well. */
 #define INODE_XATTR_BYTES_MAX AFS_MIB
@@ -17,11 +18,11 @@ static int find(struct afs_txn *txn, uint64_t ino, const char *name, struct afs_
 	if (!*name || strlen(name) > XATTR_NAME_MAX)
 		return -ERANGE;
 
-	int rc = afs_tree_inode(&txn->view, ino, ret_inode);
+	int rc = afs_inode_get(txn, ino, ret_inode);
 
 	if (rc < 0 || !ret_inode->xattr_bytes)
 		return rc;
-	return afs_view_get(&txn->view, afs_key_named(&key, ino, AFS_KEY_XATTR, name), ret);
+	return afs_view_get(&txn->view, afs_key_named(&key, afs_handle_ino(ino), AFS_KEY_XATTR, name), ret);
 }
 
 static int get(struct afs_txn *txn, uint64_t ino, const char *name, GBytes **ret)
@@ -47,9 +48,9 @@ static int list(struct afs_txn *txn, uint64_t ino, GBytes **ret)
 	g_autoptr(GByteArray) names = g_byte_array_new();
 	struct afs_inode inode;
 	AFS_AUTO_CURSOR cursor;
-	int rc = afs_tree_inode(&txn->view, ino, &inode);
+	int rc = afs_inode_get(txn, ino, &inode);
 
-	afs_cursor_init_kind(&cursor, &txn->view, ino, AFS_KEY_XATTR);
+	afs_cursor_init_kind(&cursor, &txn->view, afs_handle_ino(ino), AFS_KEY_XATTR);
 	while (rc >= 0 && inode.xattr_bytes && (rc = afs_cursor_next(&cursor)) > 0) {
 		struct afs_bytes name = afs_key_suffix(cursor.record.key);
 
@@ -75,7 +76,7 @@ static int check_list_has_room(struct afs_txn *txn, const struct afs_inode *inod
 	if (inode->xattr_bytes + strlen(name) < XATTR_LIST_MAX)
 		return 0;
 
-	int rc = list(txn, inode->ino, &names);
+	int rc = list(txn, afs_handle_of(txn->ws, inode->ino), &names);
 
 	return rc < 0 || g_bytes_get_size(names) + strlen(name) < XATTR_LIST_MAX ? rc : -ENOSPC;
 }
@@ -107,9 +108,10 @@ static int set(struct afs_txn *txn, uint64_t ino, const char *name, const struct
 	txn->usage.bytes += added - removed;
 	txn->frees = !value;
 	if (value)
-		afs_change_set(txn->change, afs_key_named(&key, ino, AFS_KEY_XATTR, name), *value);
+		afs_change_set(txn->change, afs_key_named(&key, afs_handle_ino(ino), AFS_KEY_XATTR, name),
+			       *value);
 	else
-		afs_change_delete(txn->change, afs_key_named(&key, ino, AFS_KEY_XATTR, name));
+		afs_change_delete(txn->change, afs_key_named(&key, afs_handle_ino(ino), AFS_KEY_XATTR, name));
 	inode.ctime = afs_system.wall_time();
 	afs_txn_put_inode(txn, &inode);
 	return afs_txn_commit(txn);

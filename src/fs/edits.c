@@ -1,0 +1,70 @@
+#include "fs/edits.h"
+
+static int fail_malformed(struct afs_edit *edit)
+{
+	return afs_fail(&edit->call.err, EINVAL, "the request is malformed");
+}
+
+static int snapshot(struct afs_edit *edit, json_t *request, json_t *reply)
+{
+	const char *name = NULL, *at = NULL;
+	int force = 0, delete = 0;
+	uint64_t commit = 0;
+
+	if (json_unpack(request, "{s:s, s?s, s?b, s?b}", "name", &name, "at", &at, "force", &force, "delete",
+			&delete) < 0)
+		return fail_malformed(edit);
+
+	enum afs_snapshot_action action = force ? AFS_SNAPSHOT_REPLACE : AFS_SNAPSHOT_CREATE;
+	int rc = afs_workspace_snapshot(edit->ws, &edit->call, name, at,
+					delete ? AFS_SNAPSHOT_DELETE : action, &commit);
+
+	json_object_update_new(reply,
+			       json_pack("{s:s, s:I}", "snapshot", name, "commit", (json_int_t)commit));
+	return rc;
+}
+
+static int rollback(struct afs_edit *edit, json_t *request, json_t *reply)
+{
+	const char *at = NULL;
+	uint64_t previous = 0;
+
+	if (json_unpack(request, "{s:s}", "at", &at) < 0)
+		return fail_malformed(edit);
+
+	int rc = afs_workspace_rollback(edit->ws, &edit->call, at, edit->observer, &previous);
+
+	json_object_set_new(reply, "previous_commit", json_integer((json_int_t)previous));
+	return rc;
+}
+
+/* Each leaves its error in edit->call. */
+static const struct {
+	const char *name;
+	int (*run)(struct afs_edit *edit, json_t *request, json_t *reply);
+} edits[] = {
+	{ "rollback", rollback },
+	{ "snapshot", snapshot },
+};
+
+int afs_edit_run(struct afs_edit *edit, const json_t *request, json_t *reply, struct afs_error *err)
+{
+	const char *name = json_string_value(json_object_get(request, "edit"));
+
+	for (size_t i = 0; i < G_N_ELEMENTS(edits); i++) {
+		if (g_strcmp0(edits[i].name, name) != 0)
+			continue;
+
+		int rc = edits[i].run(edit, (json_t *)request, reply);
+
+		if (rc < 0)
+			return afs_fail(err, -rc, "%s",
+					edit->call.err.code ? edit->call.err.msg : g_strerror(-rc));
+		json_object_update_missing_new(
+			reply,
+			json_pack("{s:I}", "commit", (json_int_t)afs_workspace_status(edit->ws).commit));
+		return 0;
+	}
+	return afs_fail(err, EOPNOTSUPP, "this mount's daemon (version " PACKAGE_VERSION ") cannot do '%s'",
+			name ?: "");
+}

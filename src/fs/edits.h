@@ -1,0 +1,21 @@
+/* Commands that change a session. Each runs where the session is open: in its mount's daemon if it has one on
+ * this host, and otherwise in the process that asks. A request is a JSON object whose "edit" names one. */
+#pragma once
+
+#include "fs/control.h"
+#include "workspace/commits.h"
+
+/* A daemon's answer when it is not, or is no more, the writer of the session that a request is for. */
+#define AFS_NOT_THE_WRITER EREMOTE
+
+struct afs_edit {
+	struct afs_workspace *ws;
+	struct afs_store *store;
+	const char *session;
+	const struct afs_observer
+		*observer; /* must hear of each change to files; NULL if nothing caches them */
+	struct afs_call call;
+};
+
+/* Adds its results, and "commit", to reply. */
+int afs_edit_run(struct afs_edit *edit, const json_t *request, json_t *reply, struct afs_error *err);

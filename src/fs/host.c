@@ -1,0 +1,134 @@
+#include "fs/host.h"
+
+#include "fs/edits.h"
+#include "fs/idmap.h"
+
+int afs_host_open(const struct afs_settings *settings, struct afs_store *store, struct afs_host **ret,
+		  struct afs_error *err)
+{
+	AFS_AUTO(afs_host) *host = g_new(struct afs_host, 1);
+
+	*host = (struct afs_host){ settings, store, NULL };
+	if (afs_cache_open(settings->cache_dir, store->identity, settings->cache_size, &host->cache, err) < 0)
+		return afs_error_result(err);
+	*ret = g_steal_pointer(&host);
+	return 0;
+}
+
+void afs_host_free(struct afs_host *host)
+{
+	if (!host)
+		return;
+	afs_cache_free(host->cache);
+	afs_store_free(host->store);
+	g_free(host);
+}
+
+struct afs_workspace_config afs_host_workspace_config(const struct afs_host *host, const char *session)
+{
+	const struct afs_settings *settings = host->settings;
+	struct afs_idmap idmap = { 0 };
+	struct afs_error ignored;
+
+	afs_idmap_choose(settings, geteuid(), getegid(), &idmap, &ignored);
+	return (struct afs_workspace_config){
+		.store = host->store,
+		.cache = host->cache,
+		.state_dir = settings->state_dir,
+		.session = session,
+		.must_exist = settings->must_exist,
+		.root_uid = idmap.uid,
+		.root_gid = idmap.gid,
+		.contention = { settings->wait_ms, settings->takeover, settings->single_writer },
+		.fsync_local = g_strcmp0(settings->fsync, "local") == 0,
+		.quota_bytes = settings->quota,
+		.quota_inodes = settings->quota_inodes,
+		.deadline_ms = settings->deadline_ms,
+		.staging_bytes = settings->staging_size,
+		.memory_bytes = settings->memory,
+	};
+}
+
+/* -AFS_NOT_THE_WRITER: no daemon on this host writes the session. */
+static int call_writer(const struct afs_host *host, const char *session, json_t *request, json_t **ret,
+		       struct afs_error *err)
+{
+	g_autoptr(GPtrArray) dirs = afs_control_find(host->settings->state_dir, session);
+
+	json_object_set_new(request, "store_identity", afs_json_text(host->store->identity));
+	for (guint i = 0; i < dirs->len; i++) {
+		int rc = afs_control_call(dirs->pdata[i], request, false, ret, err);
+
+		if (rc == -ETIMEDOUT)
+			return afs_wrap(err, "session %s is mounted on this host", session);
+		if (rc != -AFS_NOT_THE_WRITER && rc != -ECONNREFUSED)
+			return rc;
+	}
+	return -AFS_NOT_THE_WRITER;
+}
+
+int afs_host_sync(const struct afs_host *host, const char *session, struct afs_error *err)
+{
+	g_autoptr(json_t) request = json_pack("{s:s}", "command", "sync_session");
+	g_autoptr(json_t) reply = NULL;
+	int rc = call_writer(host, session, request, &reply, err);
+
+	return rc == -AFS_NOT_THE_WRITER ? 0 : rc;
+}
+
+/* A wrong setting has failed fast by now, and what follows may be long. */
+static void be_patient(const struct afs_host *host)
+{
+	host->store->patience_ms = (host->settings->deadline_ms ?: AFS_DEADLINE_DEFAULT_MS) / 2;
+}
+
+int afs_host_read(const struct afs_host *host, const struct afs_ref_name *ref, struct afs_workspace **ret,
+		  struct afs_error *err)
+{
+	struct afs_workspace_config config = afs_host_workspace_config(host, ref->session);
+
+	config.at = ref->at;
+	config.read_only = true;
+	if ((!ref->at && afs_host_sync(host, ref->session, err) < 0) ||
+	    afs_workspace_open(&config, ret, err) < 0)
+		return afs_error_result(err);
+	be_patient(host);
+	return 0;
+}
+
+static int edit_here(const struct afs_host *host, const char *session, bool may_create, const json_t *request,
+		     json_t **ret, struct afs_error *err)
+{
+	struct afs_workspace_config config = afs_host_workspace_config(host, session);
+	AFS_AUTO(afs_workspace) *ws = NULL;
+	struct afs_error close_err;
+
+	config.must_exist = !may_create;
+	if (afs_workspace_open(&config, &ws, err) < 0)
+		return afs_error_result(err);
+	be_patient(host);
+
+	g_autoptr(json_t) reply =
+		json_pack("{s:s, s:o, s:b}", "session", session, "store", afs_json_text(host->store->url),
+			  "created", afs_workspace_status(ws).created);
+	struct afs_edit edit = { .ws = ws, .store = host->store, .session = session, .call.may_wait = true };
+	int rc = afs_edit_run(&edit, request, reply, err);
+
+	if (afs_workspace_close(ws, &close_err) < 0 && rc == 0)
+		return afs_fail(err, close_err.code, "%s", close_err.msg);
+	if (rc == 0)
+		*ret = g_steal_pointer(&reply);
+	return rc;
+}
+
+int afs_host_edit(const struct afs_host *host, const char *session, bool may_create, json_t *request,
+		  json_t **ret, struct afs_error *err)
+{
+	json_object_set_new(request, "command", json_string("edit"));
+
+	int rc = call_writer(host, session, request, ret, err);
+
+	if (rc == 0)
+		json_object_set_new(*ret, "created", json_false());
+	return rc == -AFS_NOT_THE_WRITER ? edit_here(host, session, may_create, request, ret, err) : rc;
+}
