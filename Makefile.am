@@ -1,6 +1,6 @@
 AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src \
 	$(GLIB_CFLAGS) $(FUSE_CFLAGS) $(CURL_CFLAGS) $(CRYPTO_CFLAGS) $(DEFLATE_CFLAGS) $(EXPAT_CFLAGS) \
-	$(JANSSON_CFLAGS) $(SQLITE_CFLAGS) $(XXHASH_CFLAGS) $(ZSTD_CFLAGS) $(CMOCKA_CFLAGS)
+	$(ARCHIVE_CFLAGS) $(GIT2_CFLAGS) $(JANSSON_CFLAGS) $(SQLITE_CFLAGS) $(XXHASH_CFLAGS) $(ZSTD_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes $(WERROR_FLAGS) $(SANITIZER_FLAGS)
 AM_LDFLAGS = -Wl,--as-needed
@@ -11,7 +11,8 @@ BASE_LINK = libbase.a $(GLIB_LIBS)
 STORE_LINK = libstore.a $(BASE_LINK) $(CURL_LIBS) $(CRYPTO_LIBS) $(DEFLATE_LIBS) $(EXPAT_LIBS) $(JANSSON_LIBS)
 CACHE_LINK = libcache.a $(STORE_LINK) $(SQLITE_LIBS) $(XXHASH_LIBS)
 WORKSPACE_LINK = libworkspace.a $(CACHE_LINK) $(ZSTD_LIBS)
-FS_LINK = libfs.a $(WORKSPACE_LINK) $(FUSE_LIBS)
+TRANSFER_LINK = libtransfer.a $(WORKSPACE_LINK)
+FS_LINK = libfs.a $(TRANSFER_LINK) $(FUSE_LIBS)
 LIFECYCLE_LINK = liblifecycle.a $(FS_LINK)
 
 bin_PROGRAMS =
@@ -27,6 +28,7 @@ include src/base/local.mk
 include src/store/local.mk
 include src/cache/local.mk
 include src/workspace/local.mk
+include src/transfer/local.mk
 include src/fs/local.mk
 include src/lifecycle/local.mk
 include tools/local.mk

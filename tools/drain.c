@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "cli.h"
-#include "lifecycle/drain.h"
 #include "lifecycle/status.h"
+#include "workspace/drain.h"
 
 /* What the mount recorded, and then the profile that this command was given, if any. */
 static int recall_settings(const struct afs_journal_folder *folder, const char *profile,

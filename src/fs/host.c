@@ -1,7 +1,10 @@
 #include "fs/host.h"
 
+#include "base/log.h"
 #include "fs/edits.h"
 #include "fs/idmap.h"
+#include "workspace/drain.h"
+#include "workspace/staging.h"
 
 int afs_host_open(const struct afs_settings *settings, struct afs_store *store, struct afs_host **ret,
 		  struct afs_error *err)
@@ -67,13 +70,34 @@ static int call_writer(const struct afs_host *host, const char *session, json_t 
 	return -AFS_NOT_THE_WRITER;
 }
 
+static int drain_if_abandoned(const struct afs_host *host, const char *session, struct afs_error *err)
+{
+	const struct afs_settings *settings = host->settings;
+	g_autofree char *folder = afs_staging_path(settings->state_dir, host->store, session);
+	struct afs_drain_config config = { host->store, host->cache, settings->state_dir, session,
+					   settings->single_writer };
+	struct afs_drained drained = { 0 };
+
+	if (!g_file_test(folder, G_FILE_TEST_IS_DIR) || afs_staging_use_of(folder) != AFS_STAGING_ABANDONED)
+		return 0;
+
+	int rc = afs_drain(&config, &drained, err);
+
+	if (drained.rescued)
+		afs_log("session %s has moved on since its mount here died; %s", session, drained.rescued);
+	g_free(drained.rescued);
+	if (rc < 0 && rc != -EBUSY && rc != -EBADMSG)
+		return afs_wrap(err, "save what a dead mount of session %s left", session);
+	return 0;
+}
+
 int afs_host_sync(const struct afs_host *host, const char *session, struct afs_error *err)
 {
 	g_autoptr(json_t) request = json_pack("{s:s}", "command", "sync_session");
 	g_autoptr(json_t) reply = NULL;
 	int rc = call_writer(host, session, request, &reply, err);
 
-	return rc == -AFS_NOT_THE_WRITER ? 0 : rc;
+	return rc == -AFS_NOT_THE_WRITER ? drain_if_abandoned(host, session, err) : rc;
 }
 
 /* A wrong setting has failed fast by now, and what follows may be long. */

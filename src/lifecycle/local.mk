@@ -1,6 +1,5 @@
 noinst_LIBRARIES += liblifecycle.a
-liblifecycle_a_SOURCES = src/lifecycle/drain.c src/lifecycle/drain.h
-liblifecycle_a_SOURCES += src/lifecycle/doctor.c src/lifecycle/doctor.h
+liblifecycle_a_SOURCES = src/lifecycle/doctor.c src/lifecycle/doctor.h
 liblifecycle_a_SOURCES += src/lifecycle/doctor_checks.h src/lifecycle/doctor_store.c
 liblifecycle_a_SOURCES += src/lifecycle/fsck.c src/lifecycle/fsck.h
 liblifecycle_a_SOURCES += src/lifecycle/fsck_objects.c src/lifecycle/fsck_objects.h

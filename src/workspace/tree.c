@@ -111,27 +111,12 @@ void afs_extent_clip(struct afs_extent *extent, uint64_t start, uint64_t end)
 	extent->end = MIN(extent->end, end);
 }
 
-/* 1, or 0 if ino has no name. */
 static int first_link(struct afs_view *view, uint64_t ino, struct afs_link *ret)
 {
-	AFS_AUTO_CURSOR cursor;
-	struct afs_bytes value;
-	struct afs_key key;
+	AFS_AUTO_CURSOR parents;
 
-	afs_cursor_init_kind(&cursor, view, ino, AFS_KEY_PARENT);
-
-	int rc = afs_cursor_next(&cursor);
-
-	if (rc <= 0)
-		return rc;
-
-	struct afs_bytes wanted = afs_key_numbered(&key, afs_key_number(cursor.record.key, 0),
-						   AFS_KEY_LISTING, ~afs_key_number(cursor.record.key, 1));
-
-	rc = afs_view_get(view, wanted, &value);
-	if (rc < 0 || (rc > 0 && afs_listing_decode(wanted, value, ret) && ret->ino == ino))
-		return rc;
-	return afs_view_malformed(view, ino);
+	afs_cursor_init_kind(&parents, view, ino, AFS_KEY_PARENT);
+	return afs_tree_next_name(&parents, ret);
 }
 
 int afs_tree_path(struct afs_view *view, uint64_t ino, char **ret)

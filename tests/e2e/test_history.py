@@ -146,6 +146,13 @@ def test_forks_start_with_unsynced_files_and_go_their_own_ways(host, mount):
     assert host.json("log", "a")["forked_from"].startswith("work@")
 
 
+def test_a_fork_has_what_a_dead_mount_had_not_saved(host, mount):
+    mount.sh("echo unsaved > file")
+    mount.daemon.kill()
+    host.run("agentfs", "fork", "work", "copy")
+    assert (host.mount("copy").path / "file").read_text() == "unsaved\n"
+
+
 def test_fork_never_replaces_a_session(host, mount):
     taken = host.mount("taken")
     taken.sh("echo mine > file")

@@ -1,4 +1,4 @@
-#include "lifecycle/drain.h"
+#include "workspace/drain.h"
 
 #include "workspace/rescue.h"
 #include "workspace/staging.h"

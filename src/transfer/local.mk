@@ -1,0 +1,2 @@
+noinst_LIBRARIES += libtransfer.a
+libtransfer_a_SOURCES =
