@@ -115,7 +115,7 @@ static int is_empty_folder(const struct listing *listing, const struct afs_s3_en
 		return false;
 	if (fetch_whole(listing, entry->key, false, 1, &inside, err) < 0)
 		return afs_s3_wrap(listing->s3, "list", listing->list->prefix ?: "", err);
-	return inside->entries->len == 0;
+	return inside && inside->entries->len == 0;
 }
 
 static int visit_page(struct listing *listing, const struct afs_s3_page *page, struct afs_error *err)

@@ -207,3 +207,27 @@ def test_a_token_that_expires_under_a_mount(rig, minio, proxy, s3_store):
     logs = "".join(log.read_text() for log in host.state.rglob("*.log"))
     assert logs
     assert not any(keys[name] in logs for keys in issued for name in ("SecretAccessKey", "Token"))
+
+
+def test_a_daemon_runs_its_process_again_before_the_keys_expire(rig, minio, s3_store):
+    host = rig.host({name: s3_store[name] for name in ("AGENTFS_STORE", "AWS_ENDPOINT_URL")})
+    (host.home / ".aws").mkdir()
+    (host.home / ".aws/config").write_text(f"[default]\ncredential_process = cat {host.home}/keys\n")
+
+    def issue(lifetime_s):
+        keys = minio.temporary_keys()
+        expiration = datetime.fromtimestamp(time.time() + lifetime_s, UTC).isoformat()
+        (host.home / "keys").write_text(
+            json.dumps(keys | {"Version": 1, "SessionToken": keys["Token"], "Expiration": expiration})
+        )
+
+    def is_renewed():
+        mount.sh("date +%N >>file; sync file")
+        return host.json("status")["mounts"][0]["credentials_expire_in_ms"] > 60_000
+
+    issue(5)
+    mount = host.mount()
+    assert not is_renewed()
+    issue(3600)
+    wait_until(is_renewed, "new keys", every_s=0.2)
+    mount.assert_survives_remount()
