@@ -1,2 +1,4 @@
 noinst_LIBRARIES += libtransfer.a
 libtransfer_a_SOURCES =
+libtransfer_a_SOURCES += src/transfer/content_type.c src/transfer/content_type.h
+libtransfer_a_SOURCES += src/transfer/walk.c src/transfer/walk.h
