@@ -73,7 +73,11 @@ void print_version(void);
 int open_store(struct afs_settings *settings, bool has_default, struct afs_store **ret,
 	       struct afs_error *err);
 
-/* The same, with the cache. */
+/* Another store, reached with the same settings, which are complete. */
+int open_store_at(const struct afs_settings *settings, const char *url, struct afs_store **ret,
+		  struct afs_error *err);
+
+/* As open_store(), with the cache. */
 int open_host(struct afs_settings *settings, bool has_default, struct afs_host **ret, struct afs_error *err);
 
 typedef int (*session_action)(const struct invocation *invocation, const struct afs_host *host,

@@ -282,19 +282,11 @@ static void note_settings(struct afs_store *store, const struct afs_settings *se
 	}
 }
 
-int open_store(struct afs_settings *settings, bool has_default, struct afs_store **ret, struct afs_error *err)
+int open_store_at(const struct afs_settings *settings, const char *url, struct afs_store **ret,
+		  struct afs_error *err)
 {
-	if (afs_settings_complete(settings, err) < 0)
-		return afs_error_result(err);
-	if (!settings->store && !has_default)
-		return afs_fail(err, EINVAL,
-				"no store is set: give -o store=s3://BUCKET[/PREFIX] or a directory, "
-				"or set AGENTFS_STORE");
-	if (!settings->store)
-		settings->store = afs_default_store();
-
 	struct afs_store_config config = {
-		.url = settings->store,
+		.url = url,
 		.endpoint = settings->endpoint,
 		.region = settings->region,
 		.profile = settings->profile,
@@ -306,7 +298,20 @@ int open_store(struct afs_settings *settings, bool has_default, struct afs_store
 		.instance_metadata = g_strcmp0(settings->instance_metadata, "on") == 0,
 	};
 
-	if (afs_store_open(&config, ret, err) < 0)
+	return afs_store_open(&config, ret, err);
+}
+
+int open_store(struct afs_settings *settings, bool has_default, struct afs_store **ret, struct afs_error *err)
+{
+	if (afs_settings_complete(settings, err) < 0)
+		return afs_error_result(err);
+	if (!settings->store && !has_default)
+		return afs_fail(err, EINVAL,
+				"no store is set: give -o store=s3://BUCKET[/PREFIX] or a directory, "
+				"or set AGENTFS_STORE");
+	if (!settings->store)
+		settings->store = afs_default_store();
+	if (open_store_at(settings, settings->store, ret, err) < 0)
 		return afs_error_result(err);
 	note_settings(*ret, settings);
 	return 0;
