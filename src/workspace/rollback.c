@@ -138,7 +138,8 @@ static int pause_changes(struct rollback *rollback)
 				       ws->config.session);
 
 	while (rc == 0 && ws->replaced)
-		rc = afs_call_wait(rollback->call, &ws->saving.progress, &ws->lock, AFS_NO_DEADLINE);
+		rc = ws->saving.displaced ? afs_saver_fail_displaced(ws, EIO, &rollback->call->err)
+					  : afs_saver_wait(ws, rollback->call, AFS_NO_DEADLINE);
 	if (rc == 0)
 		ws->replaced = g_array_ref(rollback->replaced);
 	return rc;
@@ -153,11 +154,11 @@ static int resume_changes(struct rollback *rollback, int rc)
 	bool sent = rollback->staged;
 
 	for (int waited = 0; sent && rollback->observer && waited == 0 &&
-			     ws->replaced == rollback->replaced && !ws->saving.displaced;)
-		waited = afs_call_wait(rollback->call, &ws->saving.progress, &ws->lock, AFS_NO_DEADLINE);
+			     ws->replaced == rollback->replaced && ws->saving.unconfirmed;)
+		waited = afs_saver_wait(ws, rollback->call, AFS_NO_DEADLINE);
 	if (ws->replaced != rollback->replaced)
 		return 0;
-	if (!sent || ws->saving.displaced)
+	if (!sent || !ws->saving.unconfirmed)
 		g_clear_pointer(&ws->replaced, g_array_unref);
 	g_cond_broadcast(&ws->saving.progress);
 	return rc;
