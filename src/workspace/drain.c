@@ -33,17 +33,6 @@ static int note_claim(void *arg, struct afs_claim claim, struct afs_error *err)
 	return afs_staging_note_claim(((struct drain *)arg)->staging, claim, err);
 }
 
-/* A session whose daemon died before its first commit was never there. */
-static int remove_unborn(struct afs_writer *writer, struct afs_error *err)
-{
-	AFS_AUTO(afs_entry) *tombstone = afs_writer_draft(writer, AFS_ENTRY_TOMBSTONE);
-	g_autofree char *live = afs_live_key(writer->session);
-
-	if (afs_store_remove(writer->store, (const char *const *)&live, 1, err) < 0)
-		return afs_error_result(err);
-	return afs_writer_append(writer, tombstone, err);
-}
-
 /* -EBUSY or -EEXIST: the session is another writer's. */
 static int replay_and_close(struct drain *drain, struct afs_drained *result, struct afs_error *err)
 {
@@ -70,7 +59,7 @@ static int replay_and_close(struct drain *drain, struct afs_drained *result, str
 	if (writer->number > writer->epoch)
 		result->commit = writer->number;
 	if (rc == 0)
-		rc = writer->commit ? afs_writer_close(writer, err) : remove_unborn(writer, err);
+		rc = writer->commit ? afs_writer_close(writer, err) : afs_writer_abandon(writer, err);
 	result->closed = rc == 0;
 	return rc;
 }

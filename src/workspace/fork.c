@@ -36,12 +36,9 @@ static int pin(void *arg, const struct afs_head *child_head G_GNUC_UNUSED, uint6
 /* Best effort: what stays is swept up later. The pin may go only after the tombstone. */
 static void abandon(const struct fork *fork, struct afs_writer *writer)
 {
-	AFS_AUTO(afs_entry) *tombstone = afs_writer_draft(writer, AFS_ENTRY_TOMBSTONE);
-	g_autofree char *live = afs_live_key(writer->session);
 	struct afs_error ignored;
 
-	if (afs_store_remove(writer->store, (const char *const *)&live, 1, &ignored) == 0 &&
-	    afs_writer_append(writer, tombstone, &ignored) == 0)
+	if (afs_writer_abandon(writer, &ignored) == 0)
 		afs_pin_remove(writer->store, &fork->origin, writer->session, &ignored);
 }
 

@@ -268,3 +268,19 @@ int afs_writer_close(struct afs_writer *writer, struct afs_error *err)
 
 	return afs_writer_append(writer, draft, err);
 }
+
+int afs_writer_abandon(struct afs_writer *writer, struct afs_error *err)
+{
+	AFS_AUTO(afs_entry) *tombstone = afs_writer_draft(writer, AFS_ENTRY_TOMBSTONE);
+	g_autofree char *live = afs_live_key(writer->session);
+	struct afs_error ignored;
+
+	g_assert(!writer->commit);
+	if (afs_store_remove(writer->store, (const char *const *)&live, 1, err) == 0 &&
+	    afs_writer_append(writer, tombstone, err) == 0)
+		return 0;
+	/* Another writer may have made the session meanwhile, and then the live object was its own. */
+	afs_lease_write(writer->store, writer->session, &(struct afs_lease){ 0 },
+			&(struct afs_put){ .create_only = true }, &ignored);
+	return afs_error_result(err);
+}

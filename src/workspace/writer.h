@@ -72,3 +72,5 @@ int afs_writer_push(struct afs_writer *writer, struct afs_error *err);
 int afs_writer_append(struct afs_writer *writer, struct afs_entry *draft, struct afs_error *err);
 /* Appends a closed entry that changes nothing. The session must have files. */
 int afs_writer_close(struct afs_writer *writer, struct afs_error *err);
+/* Ends a session that never got files with a tombstone. */
+int afs_writer_abandon(struct afs_writer *writer, struct afs_error *err);
