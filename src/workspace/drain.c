@@ -10,13 +10,25 @@ struct drain {
 	struct afs_rescue rescue;
 };
 
+/* A power cut may take the claim, which is not flushed. A journal's header names its epoch too. */
+static bool is_ours(const struct drain *drain, const struct afs_entry *entry)
+{
+	for (guint i = 0; entry && i < drain->chains->len; i++) {
+		const GPtrArray *chain = drain->chains->pdata[i];
+
+		if (chain->len && ((const struct afs_generation *)chain->pdata[0])->epoch == entry->epoch)
+			return true;
+	}
+	return afs_claim_covers(&drain->staging->last, entry);
+}
+
 /* An opening is made only on the head that this has seen, so it cannot displace anyone else. */
 static int approve_opening(void *arg, const struct afs_head *head, struct afs_error *err)
 {
 	const struct drain *drain = arg;
 	bool closed = head->newest && head->newest->kind == AFS_ENTRY_CLOSED;
 
-	if (!closed && afs_claim_covers(&drain->staging->last, head->newest))
+	if (!closed && is_ours(drain, head->newest))
 		return 0;
 	for (guint i = 0; closed && i < drain->chains->len; i++) {
 		GPtrArray *chain = drain->chains->pdata[i];
