@@ -84,7 +84,7 @@ static int drain_if_abandoned(const struct afs_host *host, const char *session, 
 	int rc = afs_drain(&config, &drained, err);
 
 	if (drained.rescued)
-		afs_log("session %s has moved on since its mount here died; %s", session, drained.rescued);
+		afs_log("a mount of session %s died on this host; %s", session, drained.rescued);
 	g_free(drained.rescued);
 	if (rc < 0 && rc != -EBUSY && rc != -EBADMSG)
 		return afs_wrap(err, "save what a dead mount of session %s left", session);

@@ -8,6 +8,7 @@ struct drain {
 	struct afs_staging *staging;
 	GPtrArray *chains;
 	struct afs_rescue rescue;
+	bool recovered; /* each chain has had its turn */
 };
 
 /* A power cut may take the claim, which is not flushed. A journal's header names its epoch too. */
@@ -68,6 +69,7 @@ static int replay_and_close(struct drain *drain, struct afs_drained *result, str
 
 	int rc = afs_recover(&drain->rescue, drain->chains, writer, &result->rescued, err);
 
+	drain->recovered = rc == 0;
 	if (writer->number > writer->epoch)
 		result->commit = writer->number;
 	if (rc == 0)
@@ -103,12 +105,14 @@ int afs_drain(const struct afs_drain_config *config, struct afs_drained *result,
 		return afs_error_result(err);
 
 	AFS_AUTO(afs_reader) *reader = afs_reader_new(config->store, config->cache, 0, 0);
-	struct drain drain = {
-		config, staging, chains, { reader, config->session, config->state_dir, config->single_writer }
-	};
+	struct drain drain = { config,
+			       staging,
+			       chains,
+			       { reader, config->session, config->state_dir, config->single_writer },
+			       false };
 	int rc = replay_and_close(&drain, result, err);
 
 	if (rc == -EBUSY || rc == -EEXIST)
-		rc = result->rescued ? 0 : afs_recover(&drain.rescue, chains, NULL, &result->rescued, err);
+		rc = drain.recovered ? 0 : afs_recover(&drain.rescue, chains, NULL, &result->rescued, err);
 	return rc < 0 ? rc : check_all_saved(&drain, result, err);
 }

@@ -7,6 +7,8 @@
 #include "workspace/history.h"
 #include "workspace/salvage.h"
 
+#define UNSAVED "what was not saved"
+
 static char *rescue_name(const struct afs_rescue *rescue, const GPtrArray *chain)
 {
 	const struct afs_generation *first = chain->pdata[0];
@@ -14,7 +16,14 @@ static char *rescue_name(const struct afs_rescue *rescue, const GPtrArray *chain
 	return g_strdup_printf("%s.rescue-%" PRIu64, rescue->session, first->epoch);
 }
 
-static int salvage(const struct afs_rescue *rescue, GPtrArray *chain, char **ret_outcome,
+static void report(char **outcome, const char *what, const char *where)
+{
+	g_autofree char *earlier = *outcome;
+
+	*outcome = g_strconcat(earlier ?: "", earlier ? "; " : "", what, " is ", where, NULL);
+}
+
+static int salvage(const struct afs_rescue *rescue, GPtrArray *chain, const char *what, char **outcome,
 		   struct afs_error *err)
 {
 	g_autofree char *name = rescue_name(rescue, chain);
@@ -23,21 +32,25 @@ static int salvage(const struct afs_rescue *rescue, GPtrArray *chain, char **ret
 	if (afs_salvage(chain, rescue->state_dir, name, &path, err) < 0)
 		return afs_error_result(err);
 	afs_chain_discard(chain);
-	*ret_outcome = g_strdup_printf("what was not saved is in the directory %s", path);
+
+	g_autofree char *where = g_strconcat("in the directory ", path, NULL);
+
+	report(outcome, what, where);
 	return 0;
 }
 
 /* What follows a torn generation must go before that is committed, or it would then seem to fit. */
-static int salvage_past_gap(const struct afs_rescue *rescue, GPtrArray *chain, struct afs_error *err)
+static int salvage_past_gap(const struct afs_rescue *rescue, GPtrArray *chain, char **outcome,
+			    struct afs_error *err)
 {
 	g_autoptr(GPtrArray) rest = afs_chain_cut_at_gap(chain);
-	g_autofree char *outcome = NULL;
 
 	if (!rest->len)
 		return 0;
-	if (salvage(rescue, rest, &outcome, err) < 0)
+	if (salvage(rescue, rest, "what followed a tear in the journal", outcome, err) < 0)
 		return afs_error_result(err);
-	afs_log("a journal of session %s is torn; past the tear, %s", rescue->session, outcome);
+	/* In case what comes next fails, and nobody reads the outcome. */
+	afs_log("session %s: %s", rescue->session, *outcome);
 	return 0;
 }
 
@@ -60,7 +73,7 @@ static int fork_base(const struct afs_rescue *rescue, const struct afs_writer_co
 
 /* An earlier try may have made the fork, and got some way. -ESTALE: chain has no place in the store. */
 static int commit_to_fork(const struct afs_rescue *rescue, const char *name, const struct afs_head *head,
-			  GPtrArray *chain, struct afs_error *err)
+			  GPtrArray *chain, char **outcome, struct afs_error *err)
 {
 	/* Only this journal's owner makes that session, so an unclosed writer of it is an earlier try. */
 	struct afs_writer_config config = { .store = rescue->reader->store,
@@ -81,7 +94,7 @@ static int commit_to_fork(const struct afs_rescue *rescue, const char *name, con
 		return 0;
 	if (fork.commit && !afs_chain_follows(chain, fork.commit))
 		return afs_fail(err, ESTALE, "session %s holds other work", name);
-	if (salvage_past_gap(rescue, chain, err) < 0 ||
+	if (salvage_past_gap(rescue, chain, outcome, err) < 0 ||
 	    (fork.commit ? afs_writer_open(&config, &writer, err)
 			 : fork_base(rescue, &config, head, chain, &writer, err)) < 0)
 		return afs_error_result(err);
@@ -94,58 +107,56 @@ static int commit_to_fork(const struct afs_rescue *rescue, const char *name, con
 	return 0;
 }
 
-int afs_rescue(const struct afs_rescue *rescue, GPtrArray *chain, char **ret_outcome, struct afs_error *err)
+int afs_rescue(const struct afs_rescue *rescue, GPtrArray *chain, char **outcome, struct afs_error *err)
 {
 	g_autofree char *name = rescue_name(rescue, chain);
 	AFS_AUTO_HEAD head = { 0 };
 
-	*ret_outcome = NULL;
 	if (afs_head_read(rescue->reader->store, rescue->session, &head, err) < 0)
 		return afs_error_result(err);
 	afs_chain_drop_saved(chain, head.commit);
 	if (!chain->len)
 		return 0;
 
-	int rc = commit_to_fork(rescue, name, &head, chain, err);
+	int rc = commit_to_fork(rescue, name, &head, chain, outcome, err);
 
 	if (rc == -ESTALE)
-		return salvage(rescue, chain, ret_outcome, err);
+		return salvage(rescue, chain, UNSAVED, outcome, err);
 	if (rc < 0)
 		return afs_wrap(err, "save the unsaved work as session %s", name);
-	*ret_outcome = g_strdup_printf("what was not saved is in session %s", name);
+
+	g_autofree char *where = g_strconcat("in session ", name, NULL);
+
+	report(outcome, UNSAVED, where);
 	return 0;
 }
 
 static int replay(const struct afs_rescue *rescue, GPtrArray *chain, struct afs_writer *writer,
-		  struct afs_error *err)
+		  char **outcome, struct afs_error *err)
 {
 	afs_chain_drop_saved(chain, writer->commit);
 	if (!chain->len || !afs_chain_follows(chain, writer->commit))
 		return 0;
-	if (salvage_past_gap(rescue, chain, err) < 0 ||
+	if (salvage_past_gap(rescue, chain, outcome, err) < 0 ||
 	    afs_chain_commit(chain, writer, rescue->reader, err) < 0)
 		return afs_wrap(err, "replay the journal of session %s", rescue->session);
 	return 0;
 }
 
-int afs_recover(const struct afs_rescue *rescue, GPtrArray *chains, struct afs_writer *writer,
-		char **ret_outcome, struct afs_error *err)
+int afs_recover(const struct afs_rescue *rescue, GPtrArray *chains, struct afs_writer *writer, char **outcome,
+		struct afs_error *err)
 {
-	g_autoptr(GString) outcomes = g_string_new(NULL);
-
 	for (guint i = 0; i < chains->len; i++) {
 		GPtrArray *chain = chains->pdata[i];
-		g_autofree char *outcome = NULL;
 
-		if (writer && replay(rescue, chain, writer, err) < 0)
+		if (writer && replay(rescue, chain, writer, outcome, err) < 0)
 			return afs_error_result(err);
-		if (chain->len && afs_rescue(rescue, chain, &outcome, err) < 0)
-			outcome = g_strdup_printf(
-				"what was not saved is still in the journal, for agentfs drain (%s)",
-				err->msg);
-		if (outcome)
-			g_string_append_printf(outcomes, "%s%s", outcomes->len ? "; " : "", outcome);
+		if (chain->len && afs_rescue(rescue, chain, outcome, err) < 0) {
+			g_autofree char *where =
+				g_strdup_printf("still in the journal, for agentfs drain (%s)", err->msg);
+
+			report(outcome, UNSAVED, where);
+		}
 	}
-	*ret_outcome = outcomes->len ? g_strdup(outcomes->str) : NULL;
 	return 0;
 }

@@ -69,8 +69,11 @@ void afs_saver_note_displaced(struct afs_workspace *ws)
 
 int afs_saver_fail_displaced(const struct afs_workspace *ws, int code, struct afs_error *err)
 {
+	/* Until then it tells of what the mount found in the journal. */
+	const char *rescued = ws->saving.rescue_done ? ws->saving.rescued : "";
+
 	return afs_fail(err, code, "another writer has taken over session %s%s%s", ws->config.session,
-			*ws->saving.rescued ? "; " : "", ws->saving.rescued);
+			*rescued ? "; " : "", rescued);
 }
 
 static void note_error(struct afs_workspace *ws, const struct afs_error *err)
