@@ -6,6 +6,8 @@
 #include "workspace/drain.h"
 #include "workspace/staging.h"
 
+#define POLL_MS 10
+
 int afs_host_open(const struct afs_settings *settings, struct afs_store *store, struct afs_host **ret,
 		  struct afs_error *err)
 {
@@ -70,6 +72,19 @@ static int call_writer(const struct afs_host *host, const char *session, json_t 
 	return -AFS_NOT_THE_WRITER;
 }
 
+/* Another command may be draining it, and the store lacks that work until it ends. */
+static enum afs_staging_use await_saving(const struct afs_host *host, const char *folder)
+{
+	int64_t until_ms =
+		afs_system.monotonic_ms() + (host->settings->deadline_ms ?: AFS_DEADLINE_DEFAULT_MS);
+	enum afs_staging_use use;
+
+	while ((use = afs_staging_use_of(folder)) == AFS_STAGING_SAVING &&
+	       afs_system.monotonic_ms() < until_ms)
+		afs_system.sleep_ms(POLL_MS);
+	return use;
+}
+
 static int drain_if_abandoned(const struct afs_host *host, const char *session, struct afs_error *err)
 {
 	const struct afs_settings *settings = host->settings;
@@ -77,8 +92,13 @@ static int drain_if_abandoned(const struct afs_host *host, const char *session, 
 	struct afs_drain_config config = { host->store, host->cache, settings->state_dir, session,
 					   settings->single_writer };
 	struct afs_drained drained = { 0 };
+	enum afs_staging_use use = await_saving(host, folder);
 
-	if (!g_file_test(folder, G_FILE_TEST_IS_DIR) || afs_staging_use_of(folder) != AFS_STAGING_ABANDONED)
+	if (use == AFS_STAGING_SAVING)
+		return afs_fail(err, EBUSY,
+				"another process on this host is still saving session %s: see agentfs status",
+				session);
+	if (use == AFS_STAGING_SERVED || !g_file_test(folder, G_FILE_TEST_IS_DIR))
 		return 0;
 
 	int rc = afs_drain(&config, &drained, err);
