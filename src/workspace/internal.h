@@ -19,9 +19,8 @@ struct afs_saving {
 	int64_t progress_ms;
 	uint64_t commit, commits;
 	struct afs_error last_error;
-	/* The label that the generation with this sequence number is to get. */
-	uint64_t label_sequence;
-	char label[AFS_LABEL_MAX + 1];
+	struct afs_entry *manifest; /* as last confirmed */
+	GList *labels;              /* that it lacks yet */
 	bool closing, closed;
 	bool displaced;
 	char rescued[sizeof(((struct afs_workspace_status *)0)->rescued)];
@@ -76,4 +75,16 @@ static inline struct afs_usage afs_workspace_usage(const struct afs_workspace *w
 static inline uint64_t afs_workspace_staged_bytes(const struct afs_workspace *ws)
 {
 	return (ws->active ? ws->active->size : 0) + (ws->sealed ? ws->sealed->size : 0);
+}
+
+/* The sequence number of the generation that holds the last change. */
+static inline uint64_t afs_last_changed(const struct afs_workspace *ws)
+{
+	return ws->active->lineage.sequence - (ws->active->size == 0);
+}
+
+/* Of the commit that holds, or will hold, all changes so far. */
+static inline struct afs_lineage afs_current_lineage(const struct afs_workspace *ws)
+{
+	return ws->active->size ? ws->active->lineage : ws->active->parent;
 }

@@ -23,6 +23,7 @@ libworkspace_a_SOURCES = \
 	src/workspace/inode.c src/workspace/inode.h \
 	src/workspace/internal.h \
 	src/workspace/keeper.c src/workspace/keeper.h \
+	src/workspace/labels.c src/workspace/labels.h \
 	src/workspace/layout.c src/workspace/layout.h \
 	src/workspace/lease.c src/workspace/lease.h \
 	src/workspace/links.c src/workspace/links.h \
@@ -50,6 +51,7 @@ libworkspace_a_SOURCES = \
 	src/workspace/sessions.c src/workspace/sessions.h \
 	src/workspace/snapshot.c \
 	src/workspace/staging.c src/workspace/staging.h \
+	src/workspace/sync.c src/workspace/sync.h \
 	src/workspace/table.c src/workspace/table.h \
 	src/workspace/tree.c src/workspace/tree.h \
 	src/workspace/txn.c src/workspace/txn.h \

@@ -6,6 +6,7 @@
 #include "workspace/history.h"
 #include "workspace/holds.h"
 #include "workspace/saver.h"
+#include "workspace/sync.h"
 #include "workspace/wait.h"
 
 struct rollback {

@@ -4,6 +4,7 @@
 #include "workspace/commit.h"
 #include "workspace/history.h"
 #include "workspace/holds.h"
+#include "workspace/labels.h"
 #include "workspace/rescue.h"
 #include "workspace/wait.h"
 
@@ -41,22 +42,13 @@ void afs_saver_note_change(struct afs_workspace *ws, bool first)
 		g_cond_broadcast(&ws->saving.wake);
 }
 
-/* The sequence number of the generation that holds the last change. */
-static uint64_t last_changed(const struct afs_workspace *ws)
-{
-	return ws->active->lineage.sequence - (ws->active->size == 0);
-}
-
-static bool is_saved(const struct afs_workspace *ws, uint64_t sequence)
-{
-	return (ws->sealed ? ws->sealed : ws->active)->lineage.sequence > sequence;
-}
-
 void afs_saver_hurry(struct afs_workspace *ws)
 {
-	if (ws->saving.wanted >= last_changed(ws))
+	uint64_t sequence = afs_last_changed(ws);
+
+	if (ws->saving.wanted >= sequence)
 		return;
-	ws->saving.wanted = last_changed(ws);
+	ws->saving.wanted = sequence;
 	g_cond_broadcast(&ws->saving.wake);
 }
 
@@ -127,21 +119,6 @@ struct next_entry {
 	char label[AFS_LABEL_MAX + 1];
 };
 
-/* A label can come after its commit has gone. It then rides in the next entry. For whoever has the writer. */
-static void apply_late_label(struct afs_workspace *ws)
-{
-	struct afs_saving *saving = &ws->saving;
-
-	if (!*saving->label || !ws->writer->commit ||
-	    saving->label_sequence != (ws->sealed ?: ws->active)->lineage.sequence - 1)
-		return;
-
-	AFS_AUTO(afs_entry) *shared = ws->writer->commit;
-
-	ws->writer->commit = afs_entry_new(shared);
-	afs_history_label(ws->writer->commit, saving->label);
-}
-
 static struct next_entry seal(struct afs_workspace *ws)
 {
 	AFS_LOCKED(&ws->lock);
@@ -152,11 +129,11 @@ static struct next_entry seal(struct afs_workspace *ws)
 		ws->sealed = ws->active;
 		ws->active = afs_generation_next(ws->sealed);
 	}
-	apply_late_label(ws);
+	afs_labels_apply(ws);
 	next.draft = afs_writer_draft(ws->writer, saving->closing && !ws->active->size ? AFS_ENTRY_CLOSED
 										       : AFS_ENTRY_COMMIT);
-	if (ws->sealed && saving->label_sequence == ws->sealed->lineage.sequence)
-		g_strlcpy(next.label, saving->label, sizeof(next.label));
+	if (ws->sealed)
+		g_strlcpy(next.label, afs_label_wanted(ws, ws->sealed->lineage) ?: "", sizeof(next.label));
 	return next;
 }
 
@@ -207,6 +184,7 @@ static struct afs_generation *install(struct afs_workspace *ws)
 		follow_rollback(ws, commit);
 	afs_state_assign(&ws->state, &commit->state);
 	ws->state_version++;
+	afs_labels_confirm(ws, ws->writer->commit);
 	ws->saving.commit = afs_history_newest(commit)->commit.number;
 	ws->saving.commits += saved != NULL;
 	ws->saving.closed = commit->kind == AFS_ENTRY_CLOSED;
@@ -314,118 +292,4 @@ int afs_saver_wait(struct afs_workspace *ws, struct afs_call *call, int64_t dead
 		return 0;
 	call->err = ws->saving.last_error;
 	return afs_error_result(&call->err);
-}
-
-static int wait_while_progressing(struct afs_workspace *ws, struct afs_call *call, int64_t start_ms)
-{
-	const struct afs_error *last = &ws->saving.last_error;
-	int rc = afs_saver_wait(ws, call, MAX(start_ms, ws->saving.progress_ms) + ws->config.deadline_ms);
-
-	if (rc != -ETIMEDOUT)
-		return rc;
-	if (last->code)
-		return afs_fail(&call->err, last->code, "%s", last->msg);
-	return afs_fail(&call->err, ETIMEDOUT, "no answer from %s in %d s", ws->config.store->url,
-			(int)(ws->config.deadline_ms / 1000));
-}
-
-static void want_label(struct afs_workspace *ws, const char *label)
-{
-	if (!label || (*ws->saving.label && ws->saving.label_sequence == last_changed(ws)))
-		return;
-	ws->saving.label_sequence = last_changed(ws);
-	g_strlcpy(ws->saving.label, label, sizeof(ws->saving.label));
-}
-
-int afs_workspace_sync_labelled(struct afs_workspace *ws, struct afs_call *call, const char *label)
-{
-	int64_t start_ms = afs_system.monotonic_ms();
-	AFS_LOCKED(&ws->lock);
-
-	if (!ws->active)
-		return 0;
-
-	uint64_t sequence = last_changed(ws);
-	int rc = 0;
-
-	want_label(ws, label);
-	afs_saver_hurry(ws);
-	while (rc == 0 && !is_saved(ws, sequence))
-		rc = ws->saving.rescue_done ? afs_saver_fail_displaced(ws, EIO, &call->err)
-					    : wait_while_progressing(ws, call, start_ms);
-	return rc;
-}
-
-int afs_workspace_sync(struct afs_workspace *ws, struct afs_call *call)
-{
-	return afs_workspace_sync_labelled(ws, call, NULL);
-}
-
-static int take_writer(struct afs_workspace *ws, struct afs_call *call)
-{
-	struct afs_saving *saving = &ws->saving;
-	int64_t start_ms = afs_system.monotonic_ms();
-	int rc = ws->active && !saving->closing
-			 ? 0
-			 : afs_fail(&call->err, EROFS, "session %s is not open for writing",
-				    ws->config.session);
-
-	saving->amenders++;
-	while (rc == 0 && (saving->busy || saving->unconfirmed))
-		rc = wait_while_progressing(ws, call, start_ms);
-	saving->amenders--;
-	g_cond_broadcast(&saving->wake);
-	if (rc == 0 && saving->displaced)
-		return afs_saver_fail_displaced(ws, EIO, &call->err);
-	if (rc == 0 && saving->closed)
-		return afs_fail(&call->err, EROFS, "session %s has been closed", ws->config.session);
-	saving->busy |= rc == 0;
-	return rc;
-}
-
-int afs_saver_amend(struct afs_workspace *ws, struct afs_call *call,
-		    int (*stage)(struct afs_workspace *ws, void *arg, struct afs_error *err), void *arg)
-{
-	AFS_LOCKED(&ws->lock);
-	int rc = take_writer(ws, call);
-
-	if (rc < 0)
-		return rc;
-
-	struct afs_error err;
-	uint64_t version = ws->state_version;
-
-	apply_late_label(ws);
-	g_mutex_unlock(&ws->lock);
-	rc = stage(ws, arg, &err);
-	g_mutex_lock(&ws->lock);
-	ws->saving.busy = false;
-	ws->saving.unconfirmed = ws->writer->pending != NULL;
-	g_cond_broadcast(&ws->saving.wake);
-	g_cond_broadcast(&ws->saving.progress);
-	if (rc < 0) {
-		call->err = err;
-		return rc;
-	}
-
-	int64_t start_ms = afs_system.monotonic_ms();
-
-	while (rc == 0 && version == ws->state_version && ws->saving.unconfirmed)
-		rc = wait_while_progressing(ws, call, start_ms);
-	return rc == 0 && version == ws->state_version ? afs_saver_fail_displaced(ws, EIO, &call->err) : rc;
-}
-
-int afs_saver_close(struct afs_workspace *ws, struct afs_call *call)
-{
-	int64_t start_ms = afs_system.monotonic_ms();
-	int rc = 0;
-
-	want_label(ws, "close");
-	ws->saving.closing = true;
-	g_cond_broadcast(&ws->saving.wake);
-	while (rc == 0 && !ws->saving.closed && !ws->saving.rescue_done)
-		rc = wait_while_progressing(ws, call, start_ms);
-	if (rc == 0 && afs_workspace_staged_bytes(ws))
-		return afs_saver_fail_displaced(ws, EIO, &call->err);
-	return rc;
 }

@@ -17,14 +17,6 @@ void afs_saver_hurry(struct afs_workspace *ws);
 /* Waits a moment for saving to get on, as afs_call_wait() does. Where there are no threads, does the work. */
 int afs_saver_wait(struct afs_workspace *ws, struct afs_call *call, int64_t deadline_ms);
 
-/* Without the lock. Has stage() make the writer's next entry, and waits until that is confirmed. After a
- * failure the entry may still be pending. */
-int afs_saver_amend(struct afs_workspace *ws, struct afs_call *call,
-		    int (*stage)(struct afs_workspace *ws, void *arg, struct afs_error *err), void *arg);
-
-/* Saves everything, in an entry that marks the session closed. */
-int afs_saver_close(struct afs_workspace *ws, struct afs_call *call);
-
 void afs_saver_note_displaced(struct afs_workspace *ws);
 /* Says that another writer has the session, and where the unsaved work went. */
 int afs_saver_fail_displaced(const struct afs_workspace *ws, int code, struct afs_error *err);

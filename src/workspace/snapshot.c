@@ -3,7 +3,7 @@
 
 #include "workspace/commits.h"
 #include "workspace/history.h"
-#include "workspace/saver.h"
+#include "workspace/sync.h"
 
 struct naming {
 	const char *name, *at;

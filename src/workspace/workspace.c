@@ -6,6 +6,7 @@
 #include "workspace/links.h"
 #include "workspace/rescue.h"
 #include "workspace/saver.h"
+#include "workspace/sync.h"
 
 static struct afs_workspace *workspace_new(const struct afs_workspace_config *config,
 					   struct afs_reader *borrowed)
@@ -135,6 +136,7 @@ static int start_journal(struct afs_workspace *ws, struct afs_error *err)
 	struct afs_call call = { .may_wait = true };
 
 	start_from(ws, commit);
+	ws->saving.manifest = afs_entry_ref(commit);
 	ws->active = afs_generation_first(ws->staging->fd, ws->writer->epoch, commit);
 	ws->created = !ws->writer->commit;
 	ws->orphans_left = !ws->created;
@@ -283,6 +285,8 @@ void afs_workspace_free(struct afs_workspace *ws)
 	afs_generation_unref(ws->sealed);
 	afs_generation_unref(ws->active);
 	afs_page_unref(ws->state.delta);
+	afs_entry_unref(ws->saving.manifest);
+	g_list_free_full(ws->saving.labels, g_free);
 	afs_writer_free(ws->writer);
 	afs_staging_free(ws->staging);
 	if (!ws->borrows_reader)

@@ -62,8 +62,14 @@ int afs_workspace_open(const struct afs_workspace_config *config, struct afs_wor
 
 /* Returns once every operation that finished before the call is in the store. On failure it stays queued. */
 int afs_workspace_sync(struct afs_workspace *ws, struct afs_call *call);
-/* The same, and the session's history keeps the commit under that label, unless it has one. */
+/* The same, and the session's history keeps the commit under that label, unless it has one. If the commit was
+ * already made, the label goes with the next entry. */
 int afs_workspace_sync_labelled(struct afs_workspace *ws, struct afs_call *call, const char *label);
+/* The same, but the label is in the store on return, which takes another entry only if the commit was already
+ * made. If nothing has changed since the last labelled commit, *ret_commit is that one, and no request is
+ * made. */
+int afs_workspace_commit_labelled(struct afs_workspace *ws, struct afs_call *call, const char *label,
+				  uint64_t *ret_commit);
 /* What fsync(2) does: a sync, or with fsync_local a flush of the journal. */
 int afs_workspace_fsync(struct afs_workspace *ws, struct afs_call *call);
 
