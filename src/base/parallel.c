@@ -25,12 +25,39 @@ static void *work(void *arg)
 	return NULL;
 }
 
+/* Without threads, any of the tasks that threads would have under way may be the next to run. */
+static int run_shuffled(size_t count, unsigned width, afs_task task, void *arg, struct afs_error *err)
+{
+	g_autoptr(GArray) ready = g_array_new(FALSE, FALSE, sizeof(size_t));
+
+	for (size_t next = 0, done = 0; done < count; done++) {
+		struct afs_error failure;
+		uint32_t pick = 0;
+
+		for (; next < count && ready->len < MAX(width, 1); next++)
+			g_array_append_val(ready, next);
+		if (ready->len > 1) {
+			afs_system.random(&pick, sizeof(pick));
+			pick %= ready->len;
+		}
+		if (task(arg, g_array_index(ready, size_t, pick), &failure) < 0) {
+			*err = failure;
+			return afs_error_result(err);
+		}
+		g_array_remove_index_fast(ready, pick);
+	}
+	return 0;
+}
+
 int afs_parallel(size_t count, unsigned width, afs_task task, void *arg, struct afs_error *err)
 {
+	if (!afs_system.threaded)
+		return run_shuffled(count, width, task, arg, err);
+
 	struct run run = { .task = task, .arg = arg, .count = count, .err = err };
 	g_autoptr(GPtrArray) threads = g_ptr_array_new();
 
-	for (size_t i = 1; afs_system.threaded && i < MIN(count, width); i++)
+	for (size_t i = 1; i < MIN(count, width); i++)
 		g_ptr_array_add(threads, g_thread_new("afs-task", work, &run));
 	work(&run);
 	for (guint i = 0; i < threads->len; i++)
