@@ -63,7 +63,7 @@ static void print_outcome(const json_t *outcome)
 	if (count_of(outcome, "commit"))
 		print_line("%s: saved as commit %" PRIu64, subject, count_of(outcome, "commit"));
 	if (*rescued)
-		print_line("%s: another writer has had it; %s", subject, rescued);
+		print_line("%s: not all could go into the session; %s", subject, rescued);
 	if (json_is_true(json_object_get(outcome, "mounted")))
 		print_line("%s: mounted, so left to its daemon", subject);
 	else if (*error)

@@ -35,7 +35,7 @@ static void announce(const struct afs_daemon *daemon, const char *ref, bool as_j
 			   json_is_true(json_object_get(mount, "read_only")) ? " read-only" : "",
 			   text_of(mount, "mount_point"));
 	if (!as_json && *text_of(mount, "rescued"))
-		print_line("another writer changed the session since its last mount here; %s",
+		print_line("not all that the last mount here left could go into the session; %s",
 			   text_of(mount, "rescued"));
 	/* The mount stands whether or not anyone reads this. */
 	fflush(stdout);

@@ -190,6 +190,68 @@ static void test_displaced_work_becomes_a_fork(void **state)
 	assert_text(rig, ino, "loser text");
 }
 
+static void test_work_past_a_tear_is_reported(void **state)
+{
+	struct rig *rig = *state;
+
+	rig_open(rig);
+
+	uint64_t ino = rig_create(rig, CALL, AFS_ROOT_INO, "file", S_IFREG);
+	struct afs_workspace *ws = rig->ws;
+
+	write_text(rig, ino, "torn");
+	ws->sealed = ws->active;
+	ws->active = afs_generation_next(ws->sealed);
+	write_text(rig, ino, "past the tear");
+	assert_int_equal(ftruncate(ws->sealed->fd, (off_t)ws->sealed->size - 1), 0);
+	g_clear_pointer(&rig->ws, afs_workspace_free);
+	assert_int_equal(afs_workspace_open(&rig->config, &rig->ws, &(struct afs_error){ 0 }), 0);
+
+	struct afs_workspace_status status = afs_workspace_status(rig->ws);
+
+	assert_non_null(strstr(status.rescued, "a tear in the journal is in the directory"));
+	assert_true(g_file_test(strrchr(status.rescued, ' ') + 1, G_FILE_TEST_IS_DIR));
+}
+
+static void assert_label(struct rig *rig, uint64_t commit, const char *label)
+{
+	AFS_AUTO_HEAD head = { 0 };
+	struct afs_error err;
+
+	assert_int_equal(afs_head_read(rig->store, SESSION, &head, &err), 0);
+	assert_non_null(afs_history_find_number(head.commit, commit));
+	assert_string_equal(afs_history_find_number(head.commit, commit)->label, label);
+}
+
+static uint64_t commit_labelled(struct rig *rig, const char *label, uint64_t puts)
+{
+	uint64_t before = afs_store_read_stats(rig->store).puts, commit = 0;
+
+	assert_int_equal(afs_workspace_commit_labelled(rig->ws, CALL, label, &commit), 0);
+	assert_int_equal(afs_store_read_stats(rig->store).puts - before, puts);
+	return commit;
+}
+
+static void test_labels_reach_the_store(void **state)
+{
+	struct rig *rig = *state;
+
+	rig_open(rig);
+	assert_int_equal(afs_workspace_sync_labelled(rig->ws, CALL, "late"), 0);
+
+	uint64_t first = afs_workspace_status(rig->ws).commit;
+	uint64_t ino = rig_create(rig, CALL, AFS_ROOT_INO, "file", S_IFREG);
+	uint64_t second = commit_labelled(rig, "changed", 1);
+
+	assert_label(rig, first, "late");
+	assert_label(rig, second, "changed");
+	assert_int_equal(commit_labelled(rig, "unchanged", 0), second);
+	write_text(rig, ino, "text");
+	assert_int_equal(afs_workspace_sync(rig->ws, CALL), 0);
+	assert_label(rig, commit_labelled(rig, "already saved", 1), "already saved");
+	assert_label(rig, second, "changed");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -199,6 +261,8 @@ int main(void)
 		RIG_TEST(test_replay_stops_at_a_torn_record),
 		RIG_TEST(test_journal_without_totals_is_not_committed),
 		RIG_TEST(test_displaced_work_becomes_a_fork),
+		RIG_TEST(test_work_past_a_tear_is_reported),
+		RIG_TEST(test_labels_reach_the_store),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
