@@ -2,32 +2,18 @@
 
 #include <inttypes.h>
 
+#include "commands.h"
+#include "edits.h"
 #include "ledger.h"
+#include "losses.h"
 #include "model.h"
-
-#define SESSION "work"
 
 struct mount {
 	struct sim_process *process;
 	bool fsync_local;
-	bool ending, has_background;
+	bool ending, has_background, operating;
 	struct sim_actor *joining;
 };
-
-static struct sim_host *any_host(void)
-{
-	return sim_host(sim_below(SIM_HOSTS));
-}
-
-/* Without faults or rivals, nothing may fail. */
-static void require_cause(const struct sim_process *process, const struct afs_error *err)
-{
-	sim_trace("failed: %s", err->msg);
-	sim_require(process->dead || sim_suffers(SIM_FAILED_REQUEST) || sim_suffers(SIM_OUTAGE) ||
-			    sim_suffers(SIM_LOST_REPLY) || sim_suffers(SIM_DAMAGE) ||
-			    sim_suffers(SIM_PAUSE) || sim_newest_epoch(process->session) != process->epoch,
-		    "a call failed with no cause: %s", err->msg);
-}
 
 static void check_saved(const struct sim_process *process, unsigned version, int rc,
 			const struct afs_error *err)
@@ -35,7 +21,7 @@ static void check_saved(const struct sim_process *process, unsigned version, int
 	if (process->dead)
 		return;
 	if (rc < 0)
-		require_cause(process, err);
+		sim_require_cause(process, err);
 	else
 		sim_require(sim_includes(sim_head_version(process->session), version),
 			    "P1: version %u was reported saved, but the session has %u", version,
@@ -65,12 +51,22 @@ static void fsync_file(const struct mount *mount)
 		process->flushed = version;
 }
 
-static void operate(struct sim_process *process)
+static void operate(struct mount *mount)
 {
-	struct afs_call call = { .may_wait = true };
+	struct sim_process *process = mount->process;
+	/* The model cannot follow an operation that begins before a rollback and ends after it. */
+	struct afs_call call = { .may_wait = !sim_may_roll_back(process) };
 
-	if (sim_operate(process->ws, &call, &process->version) < 0)
-		require_cause(process, &call.err);
+	sim_follow_rollback(process);
+	mount->operating = true;
+
+	int rc = sim_operate(process->ws, &call, &process->version);
+
+	mount->operating = false;
+	if (rc == -EWOULDBLOCK && !call.may_wait)
+		sim_count("an operation had to wait during an edit");
+	else if (rc < 0)
+		sim_require_cause(process, &call.err);
 	else if (!process->dead)
 		process->owed = process->version;
 }
@@ -83,7 +79,10 @@ static void act_in_background(void *arg)
 
 	for (int i = 0; i < 6 && !mount->ending && !process->dead; i++) {
 		afs_workspace_tend(process->ws);
-		sync_all(process);
+		if (!mount->operating && sim_one_in(3))
+			sim_edit(process, false);
+		else
+			sync_all(process);
 		sim_sleep(sim_span_ms(8));
 	}
 	mount->has_background = false;
@@ -150,7 +149,11 @@ static void work(struct mount *mount)
 		sim_sleep(8 * SIM_DAY_MS);
 
 	for (unsigned steps = busy ? 24 : 1 + sim_below(12); steps > 0 && !process->dead; steps--) {
-		operate(process);
+		operate(mount);
+		if (sim_one_in(8))
+			sim_edit(process, !mount->has_background);
+		if (busy && steps < 10 && sim_one_in(3))
+			sim_spawn("forker", 0, sim_act_as_late_forker, (void *)process->session);
 		if (busy || sim_one_in(7))
 			sync_all(process);
 		else if (sim_one_in(mount->fsync_local ? 3 : 12))
@@ -163,9 +166,9 @@ static void work(struct mount *mount)
 }
 
 /* True if it crashed. */
-static bool mount_and_work(struct sim_host *host)
+static bool mount_and_work(struct sim_host *host, const char *session)
 {
-	struct mount mount = { sim_process_start(host, SESSION), .fsync_local = sim_one_in(2) };
+	struct mount mount = { sim_process_start(host, session), .fsync_local = sim_one_in(2) };
 	struct sim_process *process = mount.process;
 	struct afs_workspace_config config = { .fsync_local = mount.fsync_local };
 	struct afs_error err;
@@ -191,24 +194,28 @@ static bool mount_and_work(struct sim_host *host)
 
 static void act_as_writer(void *arg G_GNUC_UNUSED)
 {
-	struct sim_host *host = any_host();
+	struct sim_host *host = sim_any_host();
+	const char *session = sim_any_session();
 
 	for (unsigned mounts = 1 + sim_below(2); mounts > 0; mounts--) {
 		/* After a crash the mount usually comes back, and may crash again while it recovers. */
-		for (int tries = 0; tries < 3 && mount_and_work(host) && !sim_one_in(4); tries++)
+		for (int tries = 0; tries < 3 && mount_and_work(host, session) && !sim_one_in(4); tries++) {
 			sim_sleep(sim_span_ms(8));
+			if (sim_one_in(3))
+				sim_drain(host, session);
+		}
 		sim_sleep(sim_span_ms(12));
 	}
 }
 
 static void act_as_reader(void *arg G_GNUC_UNUSED)
 {
-	struct sim_process *process = sim_process_start(any_host(), SESSION);
+	struct sim_process *process = sim_process_start(sim_any_host(), sim_any_session());
 	struct afs_workspace_config config = { .store = process->store,
-					       .session = SESSION,
+					       .session = process->session,
 					       .read_only = true };
 	struct afs_call call = { .may_wait = true };
-	unsigned before = sim_head_version(SESSION), seen = 0;
+	unsigned before = sim_head_version(process->session), seen = 0;
 	int rc = afs_workspace_open(&config, &process->ws, &call.err);
 
 	if (rc < 0) {
@@ -217,7 +224,7 @@ static void act_as_reader(void *arg G_GNUC_UNUSED)
 		sim_require(rc == -EIO, "P7: a read gave: %s", g_strerror(-rc));
 		sim_count("a reader got EIO");
 	} else {
-		sim_require(sim_includes(seen, before) && sim_includes(sim_head_version(SESSION), seen),
+		sim_require(sim_stamp_between(seen, sim_head_version(process->session), before),
 			    "P4: a reader sees version %u; the session had %u", seen, before);
 		sim_count("a reader saw a whole tree");
 	}
@@ -230,7 +237,9 @@ static const struct role {
 	unsigned fewest, most;
 	unsigned start_ms; /* at the latest, unless a pause strikes */
 } roles[] = {
-	{ "writer", act_as_writer, 1, 4, 700 },
+	{ "writer", act_as_writer, 1, 5, 700 },
+	{ "forker", sim_act_as_forker, 0, 4, 2000 },
+	{ "drainer", sim_act_as_drainer, 0, 1, 1500 },
 	{ "reader", act_as_reader, 0, 2, 1500 },
 };
 
@@ -245,20 +254,31 @@ void sim_cast(void)
 		}
 }
 
+static void recover(struct sim_host *host, const char *session)
+{
+	struct sim_process *process = sim_process_start(host, session);
+	struct afs_workspace_config config = { .contention.takeover = true };
+	struct afs_error err;
+
+	if (open_for_writing(process, config, &err) < 0 || unmount(process, &err) < 0)
+		sim_fail("%s does not recover: %s", session, err.msg);
+	sim_process_end(process);
+}
+
 static void act_to_recover(void *arg G_GNUC_UNUSED)
 {
-	for (unsigned i = 0; i < SIM_HOSTS; i++) {
-		if (!sim_host_has_journals(sim_host(i)))
+	for (unsigned i = 0; i < SIM_HOSTS * SIM_SESSIONS; i++) {
+		struct sim_host *host = sim_host(i % SIM_HOSTS);
+		const char *session = sim_sessions[i / SIM_HOSTS];
+
+		if (!sim_host_has_journals(host, session))
 			continue;
-
-		struct sim_process *process = sim_process_start(sim_host(i), SESSION);
-		struct afs_workspace_config config = { .contention.takeover = true };
-		struct afs_error err;
-
-		if (open_for_writing(process, config, &err) < 0 || unmount(process, &err) < 0)
-			sim_fail("host %u does not recover: %s", i, err.msg);
-		sim_process_end(process);
-		sim_require(!sim_host_has_journals(sim_host(i)), "host %u still has journals", i);
+		if (sim_one_in(2))
+			sim_drain(host, session);
+		else
+			recover(host, session);
+		sim_require(!sim_host_has_journals(host, session), "host %u still has journals of %s",
+			    i % SIM_HOSTS, session);
 	}
 }
 

@@ -25,6 +25,8 @@ struct removed {
 	size_t size;
 };
 
+const char *const sim_sessions[SIM_SESSIONS] = { "work", "red", "green", "blue" };
+
 static char *scratch;
 static unsigned directories;
 static struct sim_host hosts[SIM_HOSTS];
@@ -80,6 +82,16 @@ void sim_hosts_end(void)
 struct sim_host *sim_host(unsigned index)
 {
 	return &hosts[index];
+}
+
+struct sim_host *sim_any_host(void)
+{
+	return sim_host(sim_below(SIM_HOSTS));
+}
+
+const char *sim_any_session(void)
+{
+	return sim_sessions[sim_one_in(2) ? 0 : sim_below(SIM_SESSIONS)];
 }
 
 GPtrArray *sim_processes(void)
@@ -146,12 +158,13 @@ static GPtrArray *staged_files(const struct sim_host *host)
 	return sim_files_under(path);
 }
 
-bool sim_host_has_journals(const struct sim_host *host)
+bool sim_host_has_journals(const struct sim_host *host, const char *session)
 {
+	g_autofree char *folder = g_strconcat(host->state_dir, "/journals/", session, ".", NULL);
 	g_autoptr(GPtrArray) files = staged_files(host);
 
 	for (guint i = 0; i < files->len; i++)
-		if (is_journal(files->pdata[i]))
+		if (is_journal(files->pdata[i]) && g_str_has_prefix(files->pdata[i], folder))
 			return true;
 	return false;
 }

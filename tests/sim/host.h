@@ -5,6 +5,9 @@
 #include "workspace/workspace.h"
 
 #define SIM_HOSTS 3
+#define SIM_SESSIONS 4
+
+extern const char *const sim_sessions[SIM_SESSIONS];
 
 struct sim_host {
 	char *state_dir;
@@ -21,7 +24,11 @@ struct sim_process {
 	/* It has crashed. It still runs, to free its memory, but no longer reaches the store or the host. */
 	bool dead;
 	bool takeover;
-	bool contested; /* another host has opened its session since it started */
+	bool contested;                      /* another host has opened its session since it started */
+	const struct sim_process *successor; /* the first to open its session after it did */
+	bool drains, deletes;
+	bool editing;   /* a snapshot or rollback is under way */
+	unsigned named; /* a bit for each of sim_snapshots that it has set out to change */
 	uint64_t epoch;
 	unsigned version; /* after its last operation */
 	unsigned flushed; /* the last that fsync=local has promised */
@@ -32,7 +39,10 @@ void sim_hosts_begin(void);
 /* Removes the state directories. */
 void sim_hosts_end(void);
 struct sim_host *sim_host(unsigned index);
-bool sim_host_has_journals(const struct sim_host *host);
+struct sim_host *sim_any_host(void);
+/* Mostly the first, so that writers meet. */
+const char *sim_any_session(void);
+bool sim_host_has_journals(const struct sim_host *host, const char *session);
 /* The paths of all files under a directory, which need not exist. */
 GPtrArray *sim_files_under(const char *path);
 

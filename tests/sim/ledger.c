@@ -6,23 +6,38 @@
 #include "store.h"
 #include "workspace/history.h"
 #include "workspace/lease.h"
+#include "workspace/pin.h"
 
-#define SESSIONS "_agentfs/sessions/"
+#define ROLLBACK_LABEL "rollback to "
+
+const char *const sim_snapshots[SIM_SNAPSHOTS] = { AFS_BASE_SNAPSHOT, "first", "second" };
 
 struct session {
 	uint64_t newest, epoch;
 	int64_t opened_ms; /* when that epoch began */
 	bool closed;
 	unsigned version;
-	GHashTable *versions; /* by entry number */
+	struct afs_entry *manifest;
+	struct sim_process *opener;
+	const struct sim_process *founder;
+	GHashTable *versions; /* by entry number; those that have been deleted stay */
+	GHashTable *fences;   /* the numbers of openings and tombstones */
+	GHashTable *freed;    /* the numbers of entries that have been deleted */
+	GHashTable *timely;   /* the keys of pins that came while their commit was retained */
 };
 
 static GHashTable *sessions;
 
 static void session_free(void *arg)
 {
-	g_hash_table_unref(((struct session *)arg)->versions);
-	g_free(arg);
+	struct session *session = arg;
+
+	afs_entry_unref(session->manifest);
+	g_hash_table_unref(session->versions);
+	g_hash_table_unref(session->fences);
+	g_hash_table_unref(session->freed);
+	g_hash_table_unref(session->timely);
+	g_free(session);
 }
 
 void sim_ledger_begin(void)
@@ -38,6 +53,9 @@ static struct session *session_of(const char *name)
 	if (!session) {
 		session = g_new0(struct session, 1);
 		session->versions = g_hash_table_new(NULL, NULL);
+		session->fences = g_hash_table_new(NULL, NULL);
+		session->freed = g_hash_table_new(NULL, NULL);
+		session->timely = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 		g_hash_table_insert(sessions, g_strdup(name), session);
 	}
 	return session;
@@ -63,46 +81,146 @@ unsigned sim_commit_version(const char *session, uint64_t number)
 	return GPOINTER_TO_UINT(version);
 }
 
+const struct afs_entry *sim_manifest(const char *session)
+{
+	return session_of(session)->manifest;
+}
+
+const struct sim_process *sim_founder(const char *session)
+{
+	return session_of(session)->founder;
+}
+
+uint64_t sim_snapshot_commit(const struct afs_entry *manifest, const char *name)
+{
+	for (guint i = 0; manifest && i < manifest->snapshots->len; i++)
+		if (strcmp(g_array_index(manifest->snapshots, struct afs_snapshot, i).name, name) == 0)
+			return g_array_index(manifest->snapshots, struct afs_snapshot, i).commit;
+	return 0;
+}
+
 /* What a new host would see if all others were lost now. */
-static unsigned read_head(const char *name)
+static unsigned read_stamp(const char *name, const char *at)
 {
 	AFS_AUTO(afs_store) *store = sim_store_new(NULL);
 	AFS_AUTO(afs_workspace) *ws = NULL;
-	struct afs_workspace_config config = { .store = store, .session = name, .read_only = true };
+	struct afs_workspace_config config = { .store = store, .session = name, .at = at, .read_only = true };
 	struct afs_call call = { .may_wait = true };
-	unsigned version = 0;
+	unsigned stamp = 0;
 
-	if (afs_workspace_open(&config, &ws, &call.err) < 0 || sim_observe(ws, &call, &version) < 0)
-		sim_fail("invariant 1: the new commit of %s cannot be read: %s", name, call.err.msg);
-	return version;
+	if (afs_workspace_open(&config, &ws, &call.err) < 0 || sim_observe(ws, &call, &stamp) < 0)
+		sim_fail("invariant 1, P8: commit %s of %s cannot be read: %s", at ?: "head", name,
+			 call.err.msg);
+	return stamp;
 }
 
-static void check_commit(const char *name, const struct afs_entry *entry)
+static void check_pinned(const char *name, const struct afs_origin *origin)
+{
+	g_autofree char *key = afs_pin_key(origin->session, name, origin->pin_epoch);
+	struct afs_commit_id pinned = { 0 };
+	GBytes *body = sim_store_body(key);
+
+	sim_require(body && afs_pin_parse(afs_bytes_of(body), &pinned) &&
+			    pinned.number == origin->commit.number &&
+			    afs_id_equal(pinned.id, origin->commit.id),
+		    "invariant 6: %s lacks its pin %s", name, key);
+	sim_require(g_hash_table_contains(session_of(origin->session)->timely, key),
+		    "invariant 6: %s was forked from a commit that was dropped before the pin came", name);
+}
+
+static unsigned version_rolled_back(const struct sim_process *sender, const char *name, const char *at)
+{
+	const struct session *session = session_of(name);
+	uint64_t target = sim_snapshot_commit(session->manifest, at) ?: g_ascii_strtoull(at, NULL, 10);
+
+	sim_require(sim_includes(session->version, sender->version),
+		    "invariant 10: a rollback came before version %u was saved", sender->version);
+	sim_count("commit: rollback");
+	return sim_roll_back(session->version, sim_commit_version(name, target));
+}
+
+/* Files alone do not tell a rollback from the version that it went back to. */
+static unsigned version_of(const struct sim_process *sender, const char *name, const struct afs_entry *entry,
+			   unsigned stamp)
+{
+	const struct session *session = session_of(name);
+	const struct afs_retained *newest = afs_history_newest(entry);
+
+	if (!session->manifest && *entry->origin.session) {
+		const struct afs_entry *parent = sim_manifest(entry->origin.session);
+
+		sim_count(parent && *parent->origin.session ? "commit: fork of a fork" : "commit: fork");
+		return sim_commit_version(entry->origin.session, entry->origin.commit.number);
+	}
+	if (newest->commit.number == entry->self.number && g_str_has_prefix(newest->label, ROLLBACK_LABEL))
+		return version_rolled_back(sender, name, newest->label + strlen(ROLLBACK_LABEL));
+	return stamp == sim_version(session->version)->stamp ? session->version : stamp;
+}
+
+static void check_history(const struct sim_process *sender, const char *name, const struct afs_entry *entry)
+{
+	const struct afs_entry *before = sim_manifest(name);
+
+	for (guint i = 0; i < entry->retained->len; i++) {
+		const struct afs_retained *item = &g_array_index(entry->retained, struct afs_retained, i);
+		const struct afs_retained *old =
+			before ? afs_history_find_number(before, item->commit.number) : NULL;
+		g_autofree char *key = afs_log_key(name, item->commit.number);
+
+		sim_require(sim_store_body(key), "invariant 1: %s is retained but not stored", key);
+		sim_require(old || item->commit.number == entry->self.number,
+			    "invariant 3: %s is retained again", key);
+		sim_require(!old || !*old->label || strcmp(old->label, item->label) == 0, "%s lost its label",
+			    key);
+	}
+	for (unsigned i = 0; i < SIM_SNAPSHOTS; i++) {
+		uint64_t commit = sim_snapshot_commit(entry, sim_snapshots[i]);
+
+		sim_require(!commit || afs_history_find_number(entry, commit),
+			    "%s dropped the commit of snapshot %s", name, sim_snapshots[i]);
+		sim_require(!before || commit == sim_snapshot_commit(before, sim_snapshots[i]) ||
+				    (sender->named & (1U << i)),
+			    "snapshot %s of %s changed by itself", sim_snapshots[i], name);
+	}
+	sim_require(!before || strcmp(before->origin.session, entry->origin.session) == 0,
+		    "%s changed its origin", name);
+}
+
+static void check_commit(const struct sim_process *sender, const char *name, struct afs_entry *entry)
 {
 	struct session *session = session_of(name);
-	unsigned version = read_head(name);
+	unsigned stamp = read_stamp(name, NULL), version = version_of(sender, name, entry, stamp);
 
 	sim_trace("commit %" PRIu64 " of %s holds version %u", entry->self.number, name, version);
+	sim_require(sim_version(version)->stamp == stamp,
+		    "P4: %s should hold version %u, but has the files of %u", name, version, stamp);
 	sim_require(sim_includes(version, session->version),
 		    "P1: %s went from version %u to %u, which lacks it", name, session->version, version);
-	for (guint i = 0; i < entry->retained->len; i++) {
-		g_autofree char *key = afs_log_key(
-			name, g_array_index(entry->retained, struct afs_retained, i).commit.number);
-
-		sim_require(sim_store_has(key), "invariant 1: %s is retained but not stored", key);
-	}
+	check_history(sender, name, entry);
+	if (*entry->origin.session)
+		check_pinned(name, &entry->origin);
+	if (!session->manifest)
+		session->founder = sender;
+	afs_entry_unref(session->manifest);
+	session->manifest = afs_entry_ref(entry);
 	session->version = version;
 	g_hash_table_insert(session->versions, GSIZE_TO_POINTER(entry->self.number),
 			    GUINT_TO_POINTER(version));
 	sim_count(entry->state.delta && entry->state.delta->count ? "commit: delta" : "commit: checkpoint");
 }
 
-static void check_opening(const struct sim_process *sender, const char *name)
+static void check_opening(struct sim_process *sender, const char *name)
 {
 	struct session *session = session_of(name);
 	bool leased =
 		session->epoch && !session->closed && sim_now_ms() - session->opened_ms < AFS_LEASE_LAPSE_MS;
 
+	if (sender->drains && strcmp(sender->session, name) == 0)
+		sim_require(session->closed || (session->opener && session->opener->host == sender->host),
+			    "a drain displaced epoch %" PRIu64 " of another host", session->epoch);
+	if (session->opener && session->opener != sender && strcmp(session->opener->session, name) == 0)
+		session->opener->successor = sender;
+	session->opener = sender;
 	session->opened_ms = sim_now_ms();
 	for (guint i = 0; i < sim_processes()->len; i++) {
 		struct sim_process *process = sim_processes()->pdata[i];
@@ -116,13 +234,34 @@ static void check_opening(const struct sim_process *sender, const char *name)
 	}
 }
 
-static void check_entry(const struct sim_process *sender, const char *name, GBytes *body)
+/* The id is free for another session, and what the old one had saved is owed to nobody. */
+static void check_tombstone(const struct sim_process *sender, const char *name)
+{
+	struct session *session = session_of(name);
+
+	sim_require(!session->manifest || sender->deletes, "P1: %s was deleted, and had files", name);
+	for (guint i = 0; i < sim_processes()->len; i++) {
+		struct sim_process *process = sim_processes()->pdata[i];
+
+		if (strcmp(process->session, name) == 0 && sim_includes(session->version, process->owed))
+			process->owed = 0;
+	}
+	g_clear_pointer(&session->manifest, afs_entry_unref);
+	session->founder = NULL;
+	session->version = 0;
+	sim_count("tombstone");
+}
+
+static void check_entry(struct sim_process *sender, const char *name, GBytes *body)
 {
 	struct session *session = session_of(name);
 	AFS_AUTO(afs_entry) *entry = NULL;
 	struct afs_error err;
 
 	sim_require(afs_entry_decode(body, &entry, &err) == 0, "an entry of %s: %s", name, err.msg);
+	/* A late PUT or a paused writer has filled a gap, where nobody will look. */
+	if (g_hash_table_contains(session->freed, GSIZE_TO_POINTER(entry->self.number)))
+		return;
 	sim_require(entry->self.number == session->newest + 1,
 		    "invariant 2: entry %" PRIu64 " of %s follows entry %" PRIu64, entry->self.number, name,
 		    session->newest);
@@ -131,124 +270,81 @@ static void check_entry(const struct sim_process *sender, const char *name, GByt
 		    session->epoch);
 	if (entry->kind == AFS_ENTRY_OPENING)
 		check_opening(sender, name);
-	else if (afs_entry_has_manifest(entry))
-		check_commit(name, entry);
+	else if (entry->kind == AFS_ENTRY_TOMBSTONE)
+		check_tombstone(sender, name);
+	else
+		check_commit(sender, name, entry);
+	if (!afs_entry_has_manifest(entry))
+		g_hash_table_add(session->fences, GSIZE_TO_POINTER(entry->self.number));
 	session->newest = entry->self.number;
 	session->epoch = entry->epoch;
 	session->closed = entry->kind == AFS_ENTRY_CLOSED || entry->kind == AFS_ENTRY_TOMBSTONE;
 }
 
-void sim_ledger_stored(const struct sim_process *sender, const char *key, GBytes *body, GBytes *replaced)
+static void note_pin(struct session *parent, const char *key, GBytes *body)
 {
-	if (!g_str_has_prefix(key, SESSIONS))
+	struct afs_commit_id commit = { 0 };
+
+	sim_require(afs_pin_parse(afs_bytes_of(body), &commit), "%s is not a pin", key);
+	if (parent->manifest && afs_history_find_number(parent->manifest, commit.number))
+		g_hash_table_add(parent->timely, g_strdup(key));
+}
+
+/* NULL if the key is no session's. */
+static char *owner_of(const char *key)
+{
+	if (!g_str_has_prefix(key, AFS_SESSIONS_PREFIX))
+		return NULL;
+	key += strlen(AFS_SESSIONS_PREFIX);
+	return g_strndup(key, strcspn(key, "/"));
+}
+
+void sim_ledger_stored(struct sim_process *sender, const char *key, GBytes *body, GBytes *replaced)
+{
+	g_autofree char *name = owner_of(key);
+
+	if (!name)
 		return;
-
-	const char *rest = key + strlen(SESSIONS), *folder = strchr(rest, '/');
-	g_autofree char *name = g_strndup(rest, folder - rest);
-
 	if (replaced)
-		sim_require(g_bytes_equal(body, replaced) || g_str_has_prefix(folder, "/pins/"),
-			    "invariant 2: %s was overwritten", key);
-	else if (g_str_has_prefix(folder, "/log/"))
+		sim_require(g_bytes_equal(body, replaced), "invariant 2: %s was overwritten", key);
+	else if (strstr(key, "/log/"))
 		check_entry(sender, name, body);
+	else if (strstr(key, "/pins/"))
+		note_pin(session_of(name), key, body);
 }
 
-void sim_check_replayed(const struct sim_process *process)
+static void check_still_whole(const char *name, const struct afs_entry *manifest, bool read_commits)
 {
-	for (guint i = 0; i < sim_processes()->len; i++) {
-		const struct sim_process *earlier = sim_processes()->pdata[i];
+	if (*manifest->origin.session)
+		check_pinned(name, &manifest->origin);
+	for (guint i = 0; read_commits && i < manifest->retained->len; i++) {
+		uint64_t number = g_array_index(manifest->retained, struct afs_retained, i).commit.number;
+		g_autofree char *at = g_strdup_printf("%" PRIu64, number);
 
-		if (earlier->host == process->host && strcmp(earlier->session, process->session) == 0 &&
-		    !earlier->contested)
-			sim_require(sim_includes(process->version, earlier->owed),
-				    "P3: the host's next mount has version %u, which lacks %u",
-				    process->version, earlier->owed);
+		sim_require(read_stamp(name, at) == sim_version(sim_commit_version(name, number))->stamp,
+			    "P8: commit %s of %s has changed", at, name);
 	}
 }
 
-static char *rescue_name(const struct sim_process *process)
+void sim_ledger_removed(const char *key)
 {
-	return g_strdup_printf("%s.rescue-%" PRIu64, process->session, process->epoch);
-}
+	g_autofree char *name = owner_of(key);
+	g_autoptr(GList) names = NULL;
+	uint64_t number = 0;
 
-static bool is_in_store(const struct sim_process *process, unsigned version)
-{
-	g_autofree char *fork = rescue_name(process);
+	if (!name)
+		return;
+	if (strstr(key, "/log/") && afs_log_key_parse(key, &number)) {
+		struct session *session = session_of(name);
 
-	return sim_includes(sim_head_version(process->session), version) ||
-	       sim_includes(sim_head_version(fork), version);
-}
-
-static bool is_copy(const char *path, const struct sim_file *file, const bool *needed)
-{
-	g_autofree char *content = NULL;
-	gsize size = 0;
-	bool same = g_file_get_contents(path, &content, &size, NULL);
-
-	for (unsigned at = 0; same && at < file->size; at++)
-		same = !needed[at] || (at < size && (uint8_t)content[at] == file->data[at]);
-	return same;
-}
-
-/* Whether each file's bytes that never reached the store are in one file whose path starts with prefix. */
-static bool is_salvaged(const struct sim_process *process, unsigned version, const char *prefix)
-{
-	g_autofree char *dir = g_strconcat(process->host->state_dir, "/rescued", NULL);
-	g_autoptr(GPtrArray) paths = sim_files_under(dir);
-
-	for (unsigned i = 0; i < SIM_FILES; i++) {
-		const struct sim_file *file = &sim_version(version)->files[i];
-		bool needed[SIM_FILE_BYTES] = { 0 }, missing = false;
-
-		for (unsigned at = 0; at < file->size; at++)
-			missing |= needed[at] = !is_in_store(process, file->writers[at]);
-		for (guint k = 0; missing && k < paths->len; k++)
-			missing = !g_str_has_prefix(paths->pdata[k], prefix) ||
-				  !is_copy(paths->pdata[k], file, needed);
-		if (missing)
-			return false;
+		sim_require(number != session->newest &&
+				    !g_hash_table_contains(session->fences, GSIZE_TO_POINTER(number)),
+			    "invariant 2: %s must never be deleted", key);
+		g_hash_table_add(session->freed, GSIZE_TO_POINTER(number));
 	}
-	return true;
-}
-
-void sim_check_rescued(const struct sim_process *process, const char *where)
-{
-	const char *place = *where ? strrchr(where, ' ') + 1 : process->session;
-
-	sim_require(*place == '/' ? is_salvaged(process, process->owed, place)
-				  : sim_includes(sim_head_version(place), process->owed),
-		    "P6: version %u is not in %s", process->owed, place);
-	if (*where)
-		sim_count(*place == '/' ? "displaced: named a directory" : "displaced: named a fork");
-}
-
-static bool was_salvaged(const struct sim_process *process)
-{
-	g_autofree char *name = rescue_name(process);
-	g_autofree char *prefix = g_strdup_printf("%s/rescued/%s.", process->host->state_dir, name);
-	g_autofree char *dir = g_path_get_dirname(prefix);
-
-	/* A power cut may have spared more than it had to. */
-	for (unsigned version = process->version; version >= process->owed;
-	     version = sim_version(version)->parent)
-		if (g_file_test(dir, G_FILE_TEST_IS_DIR) && is_salvaged(process, version, prefix))
-			return true;
-	return false;
-}
-
-void sim_check_nothing_lost(void)
-{
-	for (guint i = 0; i < sim_processes()->len; i++) {
-		const struct sim_process *process = sim_processes()->pdata[i];
-
-		if (sim_includes(sim_head_version(process->session), process->owed))
-			continue;
-		if (is_in_store(process, process->owed))
-			sim_count("in the end: work in a fork");
-		else if (was_salvaged(process))
-			sim_count("in the end: work in a directory");
-		else
-			sim_fail("P3, P6: version %u of epoch %" PRIu64 " is lost", process->owed,
-				 process->epoch);
-	}
+	/* Sorted, since reading draws random numbers. */
+	names = g_list_sort(g_hash_table_get_keys(sessions), (GCompareFunc)strcmp);
+	for (const GList *other = names; other; other = other->next)
+		if (sim_manifest(other->data))
+			check_still_whole(other->data, sim_manifest(other->data), !strstr(key, "/pins/"));
 }

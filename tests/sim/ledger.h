@@ -2,20 +2,26 @@
 #pragma once
 
 #include "host.h"
+#include "workspace/entry.h"
+
+#define SIM_SNAPSHOTS 3
+
+extern const char *const sim_snapshots[SIM_SNAPSHOTS];
 
 void sim_ledger_begin(void);
 
 /* Checks an object at the moment it is stored. replaced is NULL if the key is new. */
-void sim_ledger_stored(const struct sim_process *sender, const char *key, GBytes *body, GBytes *replaced);
+void sim_ledger_stored(struct sim_process *sender, const char *key, GBytes *body, GBytes *replaced);
+/* Checks that an object which has just been deleted was not needed. */
+void sim_ledger_removed(const char *key);
 
 /* The version in a session's newest commit; 0 if it has none. */
 unsigned sim_head_version(const char *session);
 unsigned sim_commit_version(const char *session, uint64_t number);
 uint64_t sim_newest_epoch(const char *session);
-
-/* P3, when `process` has just opened its session for writing. */
-void sim_check_replayed(const struct sim_process *process);
-/* P6, when `process` has been displaced and says that its unsaved work is `where`. */
-void sim_check_rescued(const struct sim_process *process, const char *where);
-/* P3 and P6, once every host has dealt with its journals. */
-void sim_check_nothing_lost(void);
+/* NULL if the session has no files. */
+const struct afs_entry *sim_manifest(const char *session);
+/* Who made the first commit since the id was last deleted. */
+const struct sim_process *sim_founder(const char *session);
+/* 0 if manifest, which may be NULL, has no such snapshot. */
+uint64_t sim_snapshot_commit(const struct afs_entry *manifest, const char *name);

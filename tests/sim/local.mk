@@ -4,8 +4,11 @@ EXTRA_DIST += tests/sim/breaks tests/sim/try-breaks
 
 tests_sim_simulate_SOURCES = \
 	tests/sim/actors.c tests/sim/actors.h \
+	tests/sim/commands.c tests/sim/commands.h \
+	tests/sim/edits.c tests/sim/edits.h \
 	tests/sim/host.c tests/sim/host.h \
 	tests/sim/ledger.c tests/sim/ledger.h \
+	tests/sim/losses.c tests/sim/losses.h \
 	tests/sim/model.c tests/sim/model.h \
 	tests/sim/run.c tests/sim/run.h \
 	tests/sim/scheduler.c tests/sim/scheduler.h \

@@ -34,6 +34,23 @@ bool sim_includes(unsigned later, unsigned earlier)
 	return later == earlier;
 }
 
+unsigned sim_roll_back(unsigned from, unsigned to)
+{
+	struct sim_version *version = g_memdup2(sim_version(to), sizeof(*version));
+
+	sim_trace("going back to version %u makes version %u of %u", to, versions->len, from);
+	version->parent = from;
+	g_ptr_array_add(versions, version);
+	return versions->len - 1;
+}
+
+bool sim_stamp_between(unsigned stamp, unsigned later, unsigned earlier)
+{
+	while (later > earlier && sim_version(later)->stamp != stamp)
+		later = sim_version(later)->parent;
+	return sim_version(later)->stamp == stamp && sim_includes(later, earlier);
+}
+
 static bool is_in_folder(unsigned file)
 {
 	return file >= SIM_FILES / 2;
@@ -142,14 +159,22 @@ static const struct change {
 	  { "punch", punch },       { "unlink", remove_file }, { "rename", move },
   };
 
-static int read_file(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, struct sim_file *file)
+static int read_bytes(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, struct sim_file *file)
 {
 	size_t size = 0;
 	int rc = afs_read(ws, call, ino, 0, file->data, sizeof(file->data), &size);
 
-	sim_require(rc == 0 || rc == -EIO || !sim_self()->process, "P7: a read gave: %s", g_strerror(-rc));
 	file->exists = true;
 	file->size = (unsigned)size;
+	return rc;
+}
+
+static int read_file(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, struct sim_file *file)
+{
+	int rc = read_bytes(ws, call, ino, file);
+
+	sim_require(rc == 0 || rc == -EIO || !call->may_wait || !sim_self()->process, "P7: a read gave: %s",
+		    g_strerror(-rc));
 	return rc;
 }
 
@@ -189,7 +214,7 @@ static int make_change(struct operation *op, unsigned *version)
 		return rc;
 	sim_trace("%s %s makes version %u of %u", change->name, names[op->index], versions->len, *version);
 	op->next.parent = *version;
-	*version = versions->len;
+	op->next.stamp = *version = versions->len;
 	g_ptr_array_add(versions, g_memdup2(&op->next, sizeof(op->next)));
 	return 0;
 }
@@ -211,6 +236,8 @@ int sim_operate(struct afs_workspace *ws, struct afs_call *call, unsigned *versi
 		rc = make_change(&op, version);
 	else if (rc == 0 && (rc = read_file(ws, call, op.ino, &found)) == 0)
 		require_same(&found, *version, op.index);
+	if (rc == -EWOULDBLOCK && !call->may_wait)
+		return rc;
 	sim_require(rc == 0 || call->err.code, "an operation on %s in version %u gave: %s", names[op.index],
 		    *version, g_strerror(-rc));
 	return rc;
@@ -230,7 +257,7 @@ static int look(struct afs_workspace *ws, struct afs_call *call, uint64_t dir, c
 	return 1;
 }
 
-int sim_observe(struct afs_workspace *ws, struct afs_call *call, unsigned *ret_version)
+int sim_observe(struct afs_workspace *ws, struct afs_call *call, unsigned *ret_stamp)
 {
 	struct sim_file found[SIM_FILES] = { 0 };
 	uint64_t root = 0, folder = 0, ino = 0;
@@ -248,6 +275,36 @@ int sim_observe(struct afs_workspace *ws, struct afs_call *call, unsigned *ret_v
 		    "P4: the folder is not as version %u has it", version);
 	for (unsigned i = 0; i < SIM_FILES; i++)
 		require_same(&found[i], version, i);
-	*ret_version = version;
+	*ret_stamp = version;
 	return 0;
+}
+
+struct sim_handle sim_hold(struct afs_workspace *ws, unsigned version)
+{
+	struct afs_call call = { .hold = true };
+	unsigned index = sim_below(SIM_FILES / 2);
+	struct stat st;
+
+	if (afs_lookup(ws, &call, AFS_ROOT_INO, names[index], &st) < 0)
+		return (struct sim_handle){ 0 };
+	return (struct sim_handle){ st.st_ino, version, index };
+}
+
+void sim_check_handle(struct afs_workspace *ws, struct sim_handle held)
+{
+	struct afs_call call = { .may_wait = true };
+	struct sim_file found;
+
+	if (!held.handle)
+		return;
+
+	int rc = read_bytes(ws, &call, held.handle, &found);
+
+	sim_require(rc == 0 || rc == -ESTALE || rc == -EIO, "invariant 10: an old handle gave: %s",
+		    g_strerror(-rc));
+	if (rc == 0)
+		require_same(&found, held.version, held.index);
+	else if (rc == -ESTALE)
+		sim_count("rollback: an old handle went stale");
+	afs_forget(ws, held.handle, 1);
 }

@@ -5,6 +5,7 @@
 
 #include "actors.h"
 #include "ledger.h"
+#include "losses.h"
 #include "model.h"
 #include "store.h"
 #include "workspace/checkpoint.h"

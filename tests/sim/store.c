@@ -53,9 +53,11 @@ void sim_store_heal(void)
 		((struct object *)g_tree_node_value(node))->damaged_at = INTACT;
 }
 
-bool sim_store_has(const char *key)
+GBytes *sim_store_body(const char *key)
 {
-	return g_tree_lookup(objects, key);
+	const struct object *object = g_tree_lookup(objects, key);
+
+	return object ? object->body : NULL;
 }
 
 static struct sim_process *process_of(struct afs_store *store)
@@ -230,7 +232,8 @@ static int remove_objects(struct afs_store *store, const char *const *keys, size
 	for (size_t i = 0; i < count; i++) {
 		if (travel(store, SIM_FAILED_REQUEST, err) < 0)
 			return afs_error_result(err);
-		g_tree_remove(objects, keys[i]);
+		if (g_tree_remove(objects, keys[i]))
+			sim_ledger_removed(keys[i]);
 		if (reply(store, "DELETE", keys[i], 0, err) < 0)
 			return afs_error_result(err);
 	}

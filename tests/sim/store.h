@@ -9,4 +9,5 @@ void sim_store_heal(void);
 
 /* With NULL, the checks' view: immediate, undamaged and read-only. */
 struct afs_store *sim_store_new(struct sim_process *process);
-bool sim_store_has(const char *key);
+/* Borrowed and undamaged; NULL if there is no such object. */
+GBytes *sim_store_body(const char *key);
