@@ -45,6 +45,10 @@ struct afs_new_inode {
 	uint32_t uid, gid; /* a setgid directory overrides gid */
 	uint64_t rdev;
 	const char *target; /* of a symbolic link */
+	/* For making a whole file in one step: */
+	struct afs_bytes data;        /* of a regular file; at most AFS_WRITE_MAX */
+	const struct timespec *mtime; /* NULL for now */
+	bool replace;                 /* take the name from whatever has it, but a directory (-EISDIR) */
 };
 
 /* Makes any type of inode. A NULL name makes a file with no link, as O_TMPFILE does; it needs call->hold. */
@@ -52,6 +56,9 @@ int afs_create(struct afs_workspace *ws, struct afs_call *call, uint64_t dir, co
 	       const struct afs_new_inode *inode, struct stat *ret);
 int afs_link(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t dir, const char *name,
 	     struct stat *ret);
+/* The same, but takes the name as `replace` does. */
+int afs_link_over(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t dir,
+		  const char *name, struct stat *ret);
 int afs_unlink(struct afs_workspace *ws, struct afs_call *call, uint64_t dir, const char *name);
 int afs_rmdir(struct afs_workspace *ws, struct afs_call *call, uint64_t dir, const char *name);
 /* flags: 0, RENAME_NOREPLACE or RENAME_EXCHANGE. */

@@ -39,6 +39,8 @@ static int check_new(const struct afs_new_inode *new)
 {
 	if (new->mode > UINT16_MAX || !afs_type_is_valid(new->mode))
 		return -EINVAL;
+	if (new->mtime && (new->mtime->tv_nsec < 0 || new->mtime->tv_nsec >= 1000000000))
+		return -EINVAL;
 	if (S_ISLNK(new->mode) && !*new->target)
 		return -ENOENT;
 	return S_ISLNK(new->mode) && strlen(new->target) >= PATH_MAX ? -ENAMETOOLONG : 0;
@@ -66,10 +68,25 @@ static struct afs_inode new_inode(struct afs_txn *txn, const struct afs_inode *d
 			       afs_bytes_of_text(new->target));
 	} else if (S_ISCHR(inode.mode) || S_ISBLK(inode.mode)) {
 		inode.rdev = new->rdev;
+	} else if (new->data.size) {
+		inode.size = inode.data_bytes = new->data.size;
+		txn->usage.bytes += inode.size;
+		afs_change_write(txn->change, inode.ino, 0, inode.size);
 	}
 	afs_inode_content_changed(txn, &inode);
+	if (new->mtime)
+		inode.mtime = *new->mtime;
 	inode.atime = inode.mtime;
 	return inode;
+}
+
+static int vacate(struct afs_txn *txn, struct afs_place *place, bool replace)
+{
+	if (!place->taken)
+		return 0;
+	if (!replace)
+		return -EEXIST;
+	return S_ISDIR(place->inode.mode) ? -EISDIR : afs_links_drop(txn, &place->inode);
 }
 
 static int create(struct afs_txn *txn, uint64_t dir_ino, const char *name, const struct afs_new_inode *new,
@@ -79,8 +96,10 @@ static int create(struct afs_txn *txn, uint64_t dir_ino, const char *name, const
 	struct afs_place place = { 0 };
 	int rc = name ? find(txn, dir_ino, name, &dir, &place) : afs_inode_directory(txn, dir_ino, &dir);
 
-	if (rc < 0 || place.taken)
-		return rc < 0 ? rc : -EEXIST;
+	if (rc == 0)
+		rc = vacate(txn, &place, new->replace);
+	if (rc < 0)
+		return rc;
 	if (txn->usage.next_ino >= AFS_INO_LIMIT)
 		return -ENOSPC;
 	if (S_ISDIR(new->mode) && dir.nlink >= AFS_LINKS_MAX)
@@ -96,7 +115,7 @@ static int create(struct afs_txn *txn, uint64_t dir_ino, const char *name, const
 		afs_orphan_list(txn, inode.ino);
 	}
 	afs_txn_put_inode(txn, &inode);
-	rc = afs_txn_commit(txn);
+	rc = afs_txn_commit_data(txn, new->data);
 	return rc < 0 ? rc : yield(txn, &inode, ret);
 }
 
@@ -106,6 +125,7 @@ int afs_create(struct afs_workspace *ws, struct afs_call *call, uint64_t dir, co
 	int rc = check_new(inode);
 
 	g_assert(name || (call->hold && S_ISREG(inode->mode)));
+	g_assert(inode->data.size <= (S_ISREG(inode->mode) ? AFS_WRITE_MAX : 0));
 	return rc < 0 ? rc : AFS_ATOMICALLY(ws, call, create, dir, name, inode, ret);
 }
 
@@ -125,15 +145,17 @@ int afs_create_root(struct afs_workspace *ws, struct afs_call *call)
 	return AFS_ATOMICALLY(ws, call, create_root, ws->config.root_uid, ws->config.root_gid);
 }
 
-static int add_link(struct afs_txn *txn, uint64_t ino, uint64_t dir_ino, const char *name, struct stat *ret)
+static int add_link(struct afs_txn *txn, uint64_t ino, uint64_t dir_ino, const char *name, bool replace,
+		    struct stat *ret)
 {
 	struct afs_inode dir, inode;
-	struct afs_place place;
+	struct afs_place place = { 0 };
 	int rc = find(txn, dir_ino, name, &dir, &place);
 
-	if (rc < 0 || place.taken)
-		return rc < 0 ? rc : -EEXIST;
-	rc = afs_inode_get(txn, ino, &inode);
+	if (rc == 0)
+		rc = vacate(txn, &place, replace && place.link.ino != afs_handle_ino(ino));
+	if (rc == 0)
+		rc = afs_inode_get(txn, ino, &inode);
 	if (rc < 0)
 		return rc;
 	if (S_ISDIR(inode.mode))
@@ -153,7 +175,13 @@ static int add_link(struct afs_txn *txn, uint64_t ino, uint64_t dir_ino, const c
 int afs_link(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t dir, const char *name,
 	     struct stat *ret)
 {
-	return AFS_ATOMICALLY(ws, call, add_link, ino, dir, name, ret);
+	return AFS_ATOMICALLY(ws, call, add_link, ino, dir, name, false, ret);
+}
+
+int afs_link_over(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t dir,
+		  const char *name, struct stat *ret)
+{
+	return AFS_ATOMICALLY(ws, call, add_link, ino, dir, name, true, ret);
 }
 
 static int remove_name(struct afs_txn *txn, uint64_t dir_ino, const char *name, bool directory)
