@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define AFS_SPIN_US 50
+#define AFS_SPIN_US 100
 
 /* Zero it to start. For one thread. */
 struct afs_spin {

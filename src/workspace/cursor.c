@@ -166,9 +166,22 @@ static bool choose_record(struct afs_cursor *cursor)
 	return found && has_prefix(cursor, cursor->record.key);
 }
 
+/* A walk that will end within the view's last leaf needs no path from the root. */
+static int start_path(struct afs_cursor *cursor)
+{
+	struct afs_bytes from = afs_bytes_at(cursor->from.data, cursor->from.size);
+	struct afs_page *leaf = afs_view_leaf_around(cursor->view, from);
+
+	if (!leaf || has_prefix(cursor, afs_page_record(leaf, leaf->count - 1).key))
+		return push_page(cursor, NULL, 0);
+	cursor->path[0].page = afs_page_ref(leaf);
+	cursor->path[cursor->depth++].index = afs_page_seek(leaf, from);
+	return 0;
+}
+
 int afs_cursor_next(struct afs_cursor *cursor)
 {
-	int rc = cursor->in_pages && !cursor->started ? push_page(cursor, NULL, 0) : 0;
+	int rc = cursor->in_pages && !cursor->started ? start_path(cursor) : 0;
 
 	cursor->started = true;
 	while (rc == 0) {

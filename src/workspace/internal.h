@@ -48,8 +48,9 @@ struct afs_workspace {
 
 	/* Never held across a request to the store. It guards all that follows. */
 	GMutex lock;
-	struct afs_state state;        /* of the last confirmed commit */
-	uint64_t state_version;        /* counts its replacements */
+	struct afs_state state; /* of the last confirmed commit */
+	uint64_t state_version; /* counts its replacements */
+	struct afs_page *leaf;  /* of state: where the last operation ended, and the next is likely to look */
 	struct afs_generation *sealed; /* on its way to the store, or NULL */
 	struct afs_generation *active; /* takes new changes; NULL when read-only */
 	GByteArray *change;            /* the running operation's */

@@ -183,6 +183,7 @@ static struct afs_generation *install(struct afs_workspace *ws)
 	if (afs_lineage_equal(ws->active->lineage, commit->lineage))
 		follow_rollback(ws, commit);
 	afs_state_assign(&ws->state, &commit->state);
+	g_clear_pointer(&ws->leaf, afs_page_unref);
 	ws->state_version++;
 	afs_labels_confirm(ws, ws->writer->commit);
 	ws->saving.commit = afs_history_newest(commit)->commit.number;

@@ -8,8 +8,9 @@
 
 static void restart(struct afs_txn *txn)
 {
-	const struct afs_workspace *ws = txn->ws;
+	struct afs_workspace *ws = txn->ws;
 
+	txn->view.leaf = g_steal_pointer(&ws->leaf);
 	txn->view.tables[0] = ws->active ? ws->active->changes.records : NULL;
 	txn->view.tables[1] = ws->sealed ? ws->sealed->changes.records : NULL;
 	txn->view.missed = txn->needs_room = txn->frees = false;
@@ -46,6 +47,8 @@ static int fetch_missed(struct afs_txn *txn)
 
 bool afs_txn_again(struct afs_txn *txn, int *rc)
 {
+	/* Before the lock is dropped, since the state may then change. */
+	txn->ws->leaf = g_steal_pointer(&txn->view.leaf);
 	if (*rc == -EWOULDBLOCK && txn->call->may_wait && (txn->view.missed || txn->needs_room)) {
 		*rc = txn->view.missed ? fetch_missed(txn)
 				       : afs_saver_wait(txn->ws, txn->call, AFS_NO_DEADLINE);

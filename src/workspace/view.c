@@ -99,8 +99,19 @@ static bool find_in_page(const struct afs_page *page, struct afs_bytes key, stru
 	return afs_key_compare(ret->key, key) == 0;
 }
 
+struct afs_page *afs_view_leaf_around(const struct afs_view *view, struct afs_bytes key)
+{
+	struct afs_page *leaf = view->leaf;
+	bool around = leaf && afs_key_compare(afs_page_record(leaf, 0).key, key) <= 0 &&
+		      afs_key_compare(key, afs_page_record(leaf, leaf->count - 1).key) <= 0;
+
+	return around ? leaf : NULL;
+}
+
 static int descend(struct afs_view *view, struct afs_bytes key)
 {
+	if (afs_view_leaf_around(view, key))
+		return 0;
 	g_clear_pointer(&view->leaf, afs_page_unref);
 
 	int rc = afs_view_page(view, NULL, 0, &view->leaf);

@@ -32,7 +32,7 @@ struct afs_view {
 	struct afs_ref missed_ref;
 	struct afs_page *missed_parent;
 	struct afs_lru *fetched; /* so that starting again always gets further */
-	struct afs_page *leaf;   /* of the last afs_view_get() */
+	struct afs_page *leaf;   /* the last that was reached; the next key is often in it too */
 };
 
 void afs_view_release(struct afs_view *view);
@@ -40,6 +40,8 @@ void afs_view_release(struct afs_view *view);
 
 /* 1 and the value, good until the next call; 0 if key is absent; or an error. */
 int afs_view_get(struct afs_view *view, struct afs_bytes key, struct afs_bytes *ret);
+/* view->leaf, if key lies between its first and last keys; or NULL. */
+struct afs_page *afs_view_leaf_around(const struct afs_view *view, struct afs_bytes key);
 int afs_view_fetch_missed(struct afs_view *view);
 /* The root, or a child of parent, checked against what parent says of it. */
 int afs_view_page(struct afs_view *view, struct afs_page *parent, uint32_t index, struct afs_page **ret);

@@ -284,6 +284,7 @@ void afs_workspace_free(struct afs_workspace *ws)
 		afs_staging_remove(ws->staging);
 	afs_generation_unref(ws->sealed);
 	afs_generation_unref(ws->active);
+	afs_page_unref(ws->leaf);
 	afs_page_unref(ws->state.delta);
 	afs_entry_unref(ws->saving.manifest);
 	g_list_free_full(ws->saving.labels, g_free);
