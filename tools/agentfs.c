@@ -4,6 +4,7 @@
 #include "cli.h"
 
 extern const struct command doctor_command;
+extern const struct command export_command, cat_command;
 extern const struct command drain_command, fsck_command, status_command;
 extern const struct command ls_command;
 extern const struct command log_command, snapshot_command, fork_command, rollback_command;
@@ -20,6 +21,8 @@ static const struct command *const commands[] = {
 	&fsck_command,
 	&ls_command,
 	&doctor_command,
+	&export_command,
+	&cat_command,
 	&log_command,
 	&snapshot_command,
 	&fork_command,

@@ -57,3 +57,9 @@ ssize_t afs_file_stream_read(void *stream, void *buffer, size_t size, struct afs
 bool afs_name_is_git(const char *name);
 /* Whether any name in path is. */
 bool afs_path_has_git(const char *path);
+
+/* A file's size less its holes, to within a block. */
+static inline uint64_t afs_data_bytes(const struct stat *st)
+{
+	return MIN((uint64_t)st->st_size, (uint64_t)st->st_blocks * 512);
+}

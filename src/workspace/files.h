@@ -84,6 +84,12 @@ int afs_readdir(struct afs_workspace *ws, struct afs_call *call, uint64_t dir,
 int afs_read(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint64_t offset, void *buffer,
 	     size_t size, size_t *ret_size);
 
+#define AFS_FETCH_FILE_BYTES (4 * AFS_MIB)
+
+/* Says that these files will be read soon. Starts to fetch that much of each, in few requests, as far as
+ * memory allows. It may wait for the tree, but not for the data. */
+void afs_fetch_files(struct afs_workspace *ws, const uint64_t *inos, size_t count);
+
 enum afs_write_flags {
 	AFS_WRITE_DROP_SETID = 1 << 0,
 	AFS_WRITE_MAPPED = 1 << 1, /* the kernel writing back a page: never extends the file */

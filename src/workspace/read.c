@@ -174,6 +174,45 @@ int afs_read(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint
 	return 0;
 }
 
+static int list_frames(struct afs_txn *txn, uint64_t ino, struct reading *reading)
+{
+	struct afs_inode inode;
+	int rc = afs_inode_regular(txn, ino, &inode);
+
+	if (rc < 0)
+		return rc;
+	return afs_filemap_walk(txn, inode.ino, 0, MIN(inode.size, AFS_FETCH_FILE_BYTES), add_frame, reading);
+}
+
+static int by_place(const void *first, const void *second)
+{
+	const struct afs_ref *a = first, *b = second;
+	int order = memcmp(&a->id, &b->id, sizeof(a->id));
+
+	return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+void afs_fetch_files(struct afs_workspace *ws, const uint64_t *inos, size_t count)
+{
+	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
+	struct reading reading = { .frames = frames };
+	struct afs_call call = { .may_wait = true };
+	guint distinct = 0;
+
+	/* The read itself reports a failure. */
+	for (size_t i = 0; i < count; i++)
+		if (AFS_ATOMICALLY(ws, &call, list_frames, inos[i], &reading) < 0)
+			break;
+	g_array_sort(frames, by_place);
+
+	struct afs_ref *refs = (struct afs_ref *)frames->data;
+
+	for (guint i = 0; i < frames->len; i++)
+		if (!distinct || by_place(&refs[distinct - 1], &refs[i]) != 0)
+			refs[distinct++] = refs[i];
+	prefetch(ws, &reading, 0, distinct);
+}
+
 static int seek(struct afs_txn *txn, uint64_t ino, uint64_t offset, int whence, uint64_t *ret)
 {
 	struct afs_inode inode;
