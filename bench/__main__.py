@@ -7,28 +7,19 @@ import signal
 import sys
 import tempfile
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from harness import Minio, Proxy
 
-from . import report, workloads
+from . import report
+from .command_suite import CommandSuite
 from .commands import FailedError
 from .fixtures import Fixtures
-from .peers import PEERS, Peer
+from .mount_suite import MountSuite
 from .results import Results
-from .runner import Bench, Turn
-from .server_rate import measure_server
-from .subjects import SUBJECTS, Agentfs, Ext4, Floor
-from .targets import deciding_time_s
-from .workloads import Row
+from .suite import Bench, Suite
 
-SUBJECT_LIMIT_S = 120
-PEER_LIMIT_S = 10
-LONG_ROW_LIMIT_S = 30
-# A peer is stopped only this far past the time that decides its target.
-MARGIN = 1.1
-BUILT = {"floor": "bench/floor", "agentfs": "mount.agentfs"}
+SUITES: list[type[Suite]] = [MountSuite, CommandSuite]
 
 
 def names(text: str) -> list[str]:
@@ -40,6 +31,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     add = parser.add_argument
     add("--build", type=Path, default=".", metavar="DIR", help="where make was run (default: here)")
+    add("--suites", type=names, metavar="A,B", help=f"of {', '.join(s.name for s in SUITES)} (default: all)")
     add("--systems", type=names, metavar="A,B", help="default: ext4, floor, agentfs and the peers on PATH")
     add("--rows", type=names, metavar="A,B", help="these, and the rows that they need (default: all)")
     add("--delay", type=float, default=20, metavar="MS", help="added to each request (default: 20)")
@@ -59,29 +51,27 @@ def require_known(kind: str, given: Sequence[str], known: Sequence[str]) -> None
         make_parser().error(f"no {kind} is called {unknown[0]!r}; choose from {', '.join(known)}")
 
 
-def choose_systems(options: argparse.Namespace) -> list[str]:
+def choose_suites(options: argparse.Namespace, fixtures: Fixtures) -> list[Suite]:
     """Refuses now what would otherwise fail minutes into the run."""
-    subjects, peers = [kind.name for kind in SUBJECTS], [kind.name for kind in PEERS]
-    wanted = options.systems or [*subjects, *filter(shutil.which, peers)]
-    require_known("system", wanted, subjects + peers)
-    programs = ["minio", "fusermount3", "git", "npm", *(name for name in peers if name in wanted)]
-    for program in programs + ["redis-server"] * ("juicefs" in wanted):
-        if not shutil.which(program):
+    require_known("suite", options.suites or [], [kind.name for kind in SUITES])
+    suites = [kind(options, fixtures) for kind in SUITES if kind.name in (options.suites or [kind.name])]
+    require_known("row", options.rows or [], [row.name for suite in suites for row in suite.rows])
+    known = dict.fromkeys(name for suite in suites for name in (*suite.subjects, *suite.peers))
+    require_known("system", options.systems or [], list(known))
+    for suite in suites:
+        suite.select(options.rows or [row.name for row in suite.rows])
+    suites = [suite for suite in suites if suite.rows and suite.systems]
+    if not suites:
+        make_parser().error("none of those systems has any of those rows")
+    for program in ["minio", *(program for suite in suites for program in suite.programs())]:
+        if isinstance(program, Path) and not program.exists():
+            raise FailedError(f"{program} is missing; run make, and name the directory with --build")
+        if isinstance(program, str) and not shutil.which(program):
             raise FailedError(f"{program} is not on PATH; see docs/performance.md")
-    for name, program in BUILT.items():
-        if name in wanted and not (options.build / program).exists():
-            raise FailedError(
-                f"{options.build / program} is missing; run make, and name the directory with --build"
-            )
-    return [name for name in subjects + peers if name in wanted]
+    return suites
 
 
-def peer_limit_s(options: argparse.Namespace, peer: type[Peer], results: Results, row: Row) -> float:
-    least_s = LONG_ROW_LIMIT_S if row.name in peer.long_rows else PEER_LIMIT_S
-    return options.limit or max(least_s, MARGIN * deciding_time_s(row.name, results))
-
-
-def measure(options: argparse.Namespace, fixtures: Fixtures, rows: list[Row], systems: list[str]) -> Results:
+def measure(options: argparse.Namespace, fixtures: Fixtures, suites: list[Suite]) -> Results:
     results = Results()
     with (
         tempfile.TemporaryDirectory(prefix="bench-", dir=options.work.resolve()) as directory,
@@ -90,15 +80,8 @@ def measure(options: argparse.Namespace, fixtures: Fixtures, rows: list[Row], sy
         Proxy(minio, options.delay / 1000) as proxy,
     ):
         bench = Bench(Path(directory), options.build.resolve(), fixtures, minio, proxy, results)
-        # Turn by turn, so that a slow spell of the machine falls on both alike. No target rests on ext4.
-        for kind in [*[Floor, Agentfs] * options.repeats, Ext4]:
-            if kind.name in systems:
-                Turn(bench, kind, lambda _: SUBJECT_LIMIT_S).take(rows)
-        if any(row.name == "write-large" for row in rows):
-            measure_server(bench)
-        for peer in PEERS:
-            if peer.name in systems:
-                Turn(bench, peer, partial(peer_limit_s, options, peer, results)).take(rows)
+        for suite in suites:
+            suite.measure(bench)
     return results
 
 
@@ -107,19 +90,15 @@ def main() -> int:
     options = parser.parse_args()
     if options.repeats < 1 or options.delay < 0 or (options.limit is not None and options.limit <= 0):
         parser.error("--repeats and --limit must be above 0, and --delay not below it")
-    systems = choose_systems(options)
     fixtures = Fixtures.load(options.fixtures.resolve(), options.small)
-    rows = workloads.rows(fixtures)
-    if options.rows:
-        require_known("row", options.rows, [row.name for row in rows])
-        rows = workloads.select(rows, options.rows)
+    suites = choose_suites(options, fixtures)
 
-    results = measure(options, fixtures, rows, systems)
-    print(report.as_text(results, rows, systems))
+    results = measure(options, fixtures, suites)
+    print(report.as_text(results, suites))
     if options.json:
         settings = {"delay_ms": options.delay, "repeats": options.repeats, "small": options.small}
         options.json.write_text(report.as_json(results, settings))
-    return int(any(results.problem(row.name, kind.name) for row in rows for kind in SUBJECTS))
+    return int(any(results.problem(row.name, name) for s in suites for row in s.rows for name in s.subjects))
 
 
 if __name__ == "__main__":

@@ -7,9 +7,12 @@ bench_floor_LDADD = $(FUSE_LIBS) $(GLIB_LIBS)
 EXTRA_DIST += \
 	bench/__init__.py \
 	bench/__main__.py \
+	bench/command_suite.py \
 	bench/commands.py \
 	bench/fixtures.py \
 	bench/jobs.py \
+	bench/million.py \
+	bench/mount_suite.py \
 	bench/peers.py \
 	bench/project/package-lock.json \
 	bench/project/package.json \
@@ -18,6 +21,7 @@ EXTRA_DIST += \
 	bench/runner.py \
 	bench/server_rate.py \
 	bench/subjects.py \
+	bench/suite.py \
 	bench/system.py \
 	bench/targets.py \
 	bench/workloads.py \

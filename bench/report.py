@@ -5,8 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 
 from .results import Figure, Metric, Results
+from .suite import Heading, Suite
 from .targets import verdicts
-from .workloads import Row
 
 LINES: dict[Metric, str] = {
     "returned_s": "{title}, s",
@@ -41,7 +41,7 @@ def cell(results: Results, row: str, system: str, metric: Metric) -> str:
     return number(figure, metric) + (" *" if problem else "")
 
 
-def figures(results: Results, rows: Sequence[Row], systems: Sequence[str]) -> str:
+def figures(results: Results, rows: Sequence[Heading], systems: Sequence[str]) -> str:
     lines = [["", *systems]]
     for row in rows:
         for metric, label in LINES.items():
@@ -50,11 +50,12 @@ def figures(results: Results, rows: Sequence[Row], systems: Sequence[str]) -> st
                 cells = [cell(results, row.name, system, metric) for system in systems]
                 lines.append([label.format(title=row.title), *cells])
     peaks = [results.peak_mb(system) for system in systems]
-    lines.append(["Peak memory, MB", *(f"{peak:,.0f}" if peak else "" for peak in peaks)])
+    if any(peaks):
+        lines.append(["Peak memory, MB", *(f"{peak:,.0f}" if peak else "" for peak in peaks)])
     return table(lines)
 
 
-def notes(results: Results, rows: Sequence[Row], systems: Sequence[str]) -> str:
+def notes(results: Results, rows: Sequence[Heading], systems: Sequence[str]) -> str:
     lines = [
         f"* {system}, {row.title}: {problem}"
         for row in rows
@@ -69,11 +70,10 @@ def notes(results: Results, rows: Sequence[Row], systems: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
-def as_text(results: Results, rows: Sequence[Row], systems: Sequence[str]) -> str:
+def as_text(results: Results, suites: Sequence[Suite]) -> str:
     judged = [dataclasses.astuple(verdict) for verdict in verdicts(results)]
     parts = [
-        figures(results, rows, systems),
-        notes(results, rows, systems),
+        *(part(results, suite.rows, suite.systems) for suite in suites for part in (figures, notes)),
         table([("Row", "Target", "Measured", "Outcome"), *judged]) if judged else "",
     ]
     return "\n\n".join(filter(None, parts))

@@ -1,38 +1,13 @@
 """Takes one system through the rows."""
 
-import shutil
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
-from harness import Minio, Proxy
-
-from .commands import Command, FailedError, run
-from .fixtures import Fixtures
-from .results import Metric, Results, Sample
+from .commands import Command, run
+from .results import Sample
+from .suite import TROUBLE, Bench, announce
 from .system import PATIENCE_S, Site, System
 from .workloads import Check, Row
-
-TROUBLE = (FailedError, OSError, subprocess.TimeoutExpired)
-
-
-@dataclass(frozen=True)
-class Bench:
-    """What every system's turn shares."""
-
-    directory: Path
-    build: Path
-    fixtures: Fixtures
-    minio: Minio
-    proxy: Proxy
-    results: Results
-
-    def drop_bucket(self, bucket: str) -> None:
-        # Asked to delete it, MinIO would do so in the background of some later row.
-        shutil.rmtree(self.minio.data / bucket, ignore_errors=True)
 
 
 class Turn:
@@ -74,10 +49,7 @@ class Turn:
         else:
             self._done.add(row.name)
             self._unchecked += [(check, sample) for check in row.checks]
-        outcome = (
-            sample.problem or f"{'over ' if sample.lower_bounds else ''}{sample.figures['returned_s']:.2f} s"
-        )
-        print(f"{self._kind.name} {row.name}: {outcome}", file=sys.stderr)
+        announce(self._kind.name, row.name, sample)
         return sample
 
     def _prepare(self, row: Row) -> System:
@@ -135,18 +107,8 @@ class Turn:
         return time.monotonic()
 
     def _count(self, system: System, sample: Sample) -> None:
-        traffic = self._bench.proxy.take_traffic()
-        counts: dict[Metric, float] = {
-            "requests": len(traffic),
-            "puts": traffic.by_method["PUT"],
-            "bytes_up": traffic.bytes_up,
-            "bytes_down": traffic.bytes_down,
-        }
-        sample.requests_by_method = dict(traffic.by_method)
-        sample.figures |= counts
+        self._bench.count_traffic(sample)
         sample.figures["peak_mb"] = system.peak_memory_bytes() / 1e6
-        if sample.lower_bounds:
-            sample.lower_bounds += counts
 
     def _check(self) -> None:
         """Runs each waiting check once, however many rows share it."""

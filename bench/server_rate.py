@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from .fixtures import MIB
-from .runner import Bench
+from .suite import Bench
 
 OBJECT_BYTES = 8 * MIB
 CONNECTIONS = 16

@@ -123,6 +123,14 @@ TARGETS: list[Target] = [
     BeatsPeers("write-large", metric="saved_s"),
     BeatsPeers("read-large"),
     BeatsPeers("sqlite-local", 2, peers=["juicefs"]),
+    BeatsPeers("import", 2, peers=["restic"]),
+    BeatsPeers("export", 2, peers=["restic"]),
+    AtMost("fork", "returned_s", 0.3),
+    AtMost("fork", "requests", 15),
+    AtMost("diff", "returned_s", 0.5),
+    AtMost("fork-million", "returned_s", 0.3),
+    AtMost("fork-million", "requests", 15),
+    AtMost("diff-million", "returned_s", 0.5),
 ]
 
 
