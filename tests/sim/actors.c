@@ -124,7 +124,7 @@ static int unmount(struct sim_process *process, struct afs_error *err)
 	return rc;
 }
 
-static void check_displacement(const struct sim_process *process)
+static void check_displacement(const struct sim_process *process, const char *rescued_at_mount)
 {
 	struct afs_workspace_status status = afs_workspace_status(process->ws);
 
@@ -135,7 +135,8 @@ static void check_displacement(const struct sim_process *process)
 	sim_require(sim_newest_epoch(process->session) > process->epoch || sim_suffers(SIM_DAMAGE),
 		    "invariant 5: epoch %" PRIu64 " gave way, though no other writer came", process->epoch);
 	if (!status.unsaved_bytes)
-		sim_check_rescued(process, status.rescued);
+		sim_check_rescued(process,
+				  strcmp(status.rescued, rescued_at_mount) != 0 ? status.rescued : "");
 }
 
 static void work(struct mount *mount)
@@ -176,6 +177,8 @@ static bool mount_and_work(struct sim_host *host, const char *session)
 	config.contention.takeover = !sim_one_in(3);
 	config.staging_bytes = sim_one_in(5) ? 600 : 0;
 	if (open_for_writing(process, config, &err) == 0) {
+		struct afs_workspace_status at_mount = afs_workspace_status(process->ws);
+
 		mount.has_background = sim_one_in(2);
 		if (mount.has_background)
 			sim_spawn("background", sim_span_ms(6), act_in_background, &mount);
@@ -186,7 +189,7 @@ static bool mount_and_work(struct sim_host *host, const char *session)
 		for (unsigned tries = sim_below(4);
 		     tries > 0 && !process->dead && unmount(process, &err) < 0;)
 			tries--;
-		check_displacement(process);
+		check_displacement(process, at_mount.rescued);
 	}
 	sim_process_end(process);
 	return process->dead;
