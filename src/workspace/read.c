@@ -111,7 +111,7 @@ static int get_frame(struct afs_workspace *ws, struct afs_call *call, const stru
 	*ret = afs_reader_find_frame(ws->reader, ref);
 	if (*ret)
 		return 0;
-	if (reading->file_size <= SMALL_FILE_BYTES)
+	if (reading->file_size <= SMALL_FILE_BYTES && !call->scattered)
 		fetch_neighbours(ws, ref);
 	prefetch(ws, reading, index, reading->frames->len);
 	return call->may_wait ? afs_reader_frame(ws->reader, call, ref, ret) : -EWOULDBLOCK;

@@ -18,6 +18,8 @@ struct afs_call {
 	bool may_wait;
 	/* Each inode that the call names in a result gains a hold: see afs_forget(). */
 	bool hold;
+	/* The files stored beside this one will not be read, so a read fetches none of them. */
+	bool scattered;
 	/* Polled about ten times a second during a wait. True ends the call with -EINTR. */
 	bool (*abandoned)(void *arg);
 	void *arg;
