@@ -3,6 +3,7 @@
 
 #include "cli.h"
 
+extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command export_command, cat_command;
 extern const struct command drain_command, fsck_command, status_command;
@@ -23,6 +24,7 @@ static const struct command *const commands[] = {
 	&doctor_command,
 	&export_command,
 	&cat_command,
+	&diff_command,
 	&log_command,
 	&snapshot_command,
 	&fork_command,

@@ -35,7 +35,8 @@ struct command_option {
 struct invocation {
 	const struct command *command;
 	struct afs_settings settings;
-	GPtrArray *operands; /* of borrowed strings, without the command's name */
+	GPtrArray *operands;         /* of borrowed strings, without the command's name */
+	guint operands_after_dashes; /* how many of them followed "--" */
 	bool help, version, json;
 };
 

@@ -119,6 +119,7 @@ static int read_words(struct invocation *invocation, int argc, char **argv, GArr
 		else
 			return refuse_word(code, argv[optind - 1], err);
 	}
+	invocation->operands_after_dashes = argc - optind;
 	for (int i = optind; i < argc; i++)
 		g_ptr_array_add(invocation->operands, argv[i]);
 	return 0;
