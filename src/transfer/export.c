@@ -3,6 +3,8 @@
 
 #define FETCH_STEP_BYTES (32 * AFS_MIB)
 #define FETCH_LEAD_BYTES (48 * AFS_MIB)
+/* Each "name/.." in a link costs a lookup of the whole path. */
+#define DETOURS_MAX 4
 /* libarchive takes a moment to pass over each gibibyte of a hole. */
 #define TAR_HOLES_MAX (AFS_GIB << 20)
 
@@ -79,7 +81,7 @@ static bool stays_inside(const struct planner *planner, const struct afs_walk_en
 	g_auto(GStrv) names = g_strsplit(target, "/", -1);
 	g_autoptr(GString) here =
 		g_string_new_len(link->path, (gssize)(strlen(link->path) - strlen(link->name)));
-	unsigned depth = link->depth, unchecked = 0;
+	unsigned depth = link->depth, unchecked = 0, detours = 0;
 
 	for (char **name = names; *name; name++) {
 		if (!**name || g_str_equal(*name, "."))
@@ -93,7 +95,8 @@ static bool stays_inside(const struct planner *planner, const struct afs_walk_en
 		if (depth-- == 0)
 			return false;
 		g_string_truncate(here, here->len - 1);
-		if (unchecked && !is_plain_directory(planner->export->request.ws, here->str))
+		if (unchecked &&
+		    (++detours > DETOURS_MAX || !is_plain_directory(planner->export->request.ws, here->str)))
 			return false;
 		unchecked = 0;
 

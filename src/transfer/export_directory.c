@@ -75,32 +75,43 @@ static int set_mode_and_times(int fd, const struct stat *st)
 	return futimens(fd, (struct timespec[]){ st->st_atim, st->st_mtim });
 }
 
-static int write_file(struct place *place, size_t index, void *buffer, struct afs_error *err)
+/* Takes file. */
+static int fill_file(const struct place *place, size_t index, int file, void *buffer, struct afs_error *err)
 {
+	AFS_AUTO_FD int fd = file;
 	struct afs_export *export = place->destination->export;
 	const struct afs_export_item *item = afs_export_item(export, index);
 	struct afs_file_stream stream = afs_export_open(export, index);
-	const char *leaf = place_enter(place, item->name);
-	AFS_AUTO_FD int fd =
-		leaf ? openat(place_fd(place), leaf, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
 	ssize_t size;
 
-	if (fd < 0)
-		return fail_on(place, item, err);
 	while ((size = afs_file_stream_read_data(&stream, buffer, AFS_EXPORT_BUFFER_BYTES, err)) > 0) {
 		if (afs_pwrite_all(fd, afs_bytes_at(buffer, (size_t)size), stream.offset - (size_t)size) < 0)
 			return fail_on(place, item, err);
 		afs_export_count(export, 0, (size_t)size);
 	}
-	if (size < 0) {
-		unlinkat(place_fd(place), leaf, 0); /* or it would pass for the whole file */
+	if (size < 0)
 		return afs_error_result(err);
-	}
 	if ((stream.offset < (uint64_t)item->st.st_size && ftruncate(fd, item->st.st_size) < 0) ||
 	    set_mode_and_times(fd, &item->st) < 0 || close(g_steal_fd(&fd)) < 0)
 		return fail_on(place, item, err);
 	afs_export_count(export, 1, 0);
 	return 0;
+}
+
+static int write_file(struct place *place, size_t index, void *buffer, struct afs_error *err)
+{
+	const struct afs_export_item *item = afs_export_item(place->destination->export, index);
+	const char *leaf = place_enter(place, item->name);
+	int fd = leaf ? openat(place_fd(place), leaf, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
+
+	if (fd < 0)
+		return fail_on(place, item, err);
+
+	int rc = fill_file(place, index, fd, buffer, err);
+
+	if (rc < 0)
+		unlinkat(place_fd(place), leaf, 0); /* or it would pass for the whole file */
+	return rc;
 }
 
 static int write_batch(void *arg, size_t batch, struct afs_error *err)

@@ -51,7 +51,7 @@ int afs_file_stream_find_data(struct afs_file_stream *stream, struct afs_error *
 ssize_t afs_file_stream_read_data(struct afs_file_stream *stream, void *buffer, size_t size,
 				  struct afs_error *err);
 /* Reads the next bytes, with zeros for holes. It fits struct afs_source, with the stream as arg. */
-ssize_t afs_file_stream_read(void *stream, void *buffer, size_t size, struct afs_error *err);
+ssize_t afs_file_stream_read(void *arg, void *buffer, size_t size, struct afs_error *err);
 
 /* Whether Linux, macOS or Windows could take this one name for ".git". */
 bool afs_name_is_git(const char *name);
