@@ -58,7 +58,8 @@ static int add_link(struct descent *descent, struct place *dir, int side, const 
 					 .chosen = dir->chosen };
 		g_hash_table_insert(dir->content, place->path + strlen(place->path) - strlen(link->name),
 				    place);
-		if ((descent->spent_bytes += BYTES_PER_PATH + 2 * strlen(place->path)) > BUDGET_BYTES)
+		if (atomic_fetch_add(&descent->spent_bytes, BYTES_PER_PATH + 2 * strlen(place->path)) >
+		    BUDGET_BYTES)
 			return afs_fail(err, E2BIG,
 					"too many paths differ to compare at once: name some of them");
 	}

@@ -32,7 +32,7 @@ char *afs_patch_quote(const char *prefix, const char *path)
 	g_autofree char *plain = g_strconcat(prefix, path, NULL);
 	g_autofree char *escaped = g_strescape(plain, NULL);
 
-	if (g_str_equal(plain, escaped) && *path != ' ' && !g_str_has_suffix(path, " "))
+	if (g_str_equal(plain, escaped) && !g_str_has_prefix(path, " ") && !g_str_has_suffix(path, " "))
 		return g_steal_pointer(&plain);
 	return g_strconcat("\"", escaped, "\"", NULL);
 }
