@@ -7,6 +7,7 @@ extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command export_command, cat_command;
 extern const struct command drain_command, fsck_command, status_command;
+extern const struct command import_command;
 extern const struct command ls_command;
 extern const struct command log_command, snapshot_command, fork_command, rollback_command;
 extern const struct command sync_command, umount_command, stats_command;
@@ -25,6 +26,7 @@ static const struct command *const commands[] = {
 	&export_command,
 	&cat_command,
 	&diff_command,
+	&import_command,
 	&log_command,
 	&snapshot_command,
 	&fork_command,

@@ -11,6 +11,10 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
+/* A request's member of this name is a file descriptor, which travels with it. The command gets its own copy
+ * under the same name, open until it returns. */
+#define AFS_CONTROL_DESCRIPTOR "descriptor"
+
 /* A JSON string for any bytes: what is not UTF-8 is replaced. NULL gives null. */
 json_t *afs_json_text(const char *text);
 

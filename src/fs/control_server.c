@@ -42,6 +42,9 @@ static int converse(struct afs_control *control, int fd, json_t *reply, struct a
 		return afs_fail(err, EACCES, "only root and the user who mounted it may control a mount");
 	if (afs_control_send(fd, greeting, err) < 0 || afs_control_receive(fd, &request, err) < 0)
 		return afs_error_result(err);
+
+	G_GNUC_UNUSED AFS_AUTO_FD int passed_fd = afs_control_descriptor(request);
+
 	return run_command(control, request, reply, err);
 }
 

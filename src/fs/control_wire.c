@@ -56,13 +56,58 @@ struct ucred afs_control_peer(int fd)
 	return peer;
 }
 
+int afs_control_descriptor(const json_t *message)
+{
+	const json_t *number = json_object_get(message, AFS_CONTROL_DESCRIPTOR);
+
+	return json_is_integer(number) ? (int)json_integer_value(number) : -1;
+}
+
+/* With room for exactly one descriptor: the kernel closes any more. */
+#define RIGHTS_BYTES CMSG_LEN(sizeof(int))
+
+union rights {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+static ssize_t send_text(int fd, const char *text, int passed_fd)
+{
+	union rights rights = { .bytes = { 0 } };
+	struct msghdr message = { .msg_iov = &(struct iovec){ (char *)text, strlen(text) },
+				  .msg_iovlen = 1,
+				  .msg_control = &rights,
+				  .msg_controllen = passed_fd < 0 ? 0 : RIGHTS_BYTES };
+
+	rights.header = (struct cmsghdr){ .cmsg_len = RIGHTS_BYTES,
+					  .cmsg_level = SOL_SOCKET,
+					  .cmsg_type = SCM_RIGHTS };
+	memcpy(rights.bytes + CMSG_LEN(0), &passed_fd, sizeof(passed_fd));
+	return TEMP_FAILURE_RETRY(sendmsg(fd, &message, MSG_NOSIGNAL));
+}
+
+/* Takes a descriptor only while *passed_fd has none. */
+static ssize_t receive_text(int fd, void *buffer, size_t size, int *passed_fd)
+{
+	union rights rights;
+	struct msghdr message = { .msg_iov = &(struct iovec){ buffer, size },
+				  .msg_iovlen = 1,
+				  .msg_control = &rights,
+				  .msg_controllen = *passed_fd < 0 ? RIGHTS_BYTES : 0 };
+	ssize_t n = TEMP_FAILURE_RETRY(recvmsg(fd, &message, MSG_CMSG_CLOEXEC));
+
+	if (n > 0 && message.msg_controllen == RIGHTS_BYTES && rights.header.cmsg_type == SCM_RIGHTS)
+		memcpy(passed_fd, rights.bytes + CMSG_LEN(0), sizeof(*passed_fd));
+	return n;
+}
+
 int afs_control_send(int fd, const json_t *message, struct afs_error *err)
 {
 	g_autofree char *text = json_dumps(message, JSON_COMPACT);
 	g_autofree char *line = g_strconcat(text, "\n", NULL);
 
 	for (const char *rest = line; *rest;) {
-		ssize_t n = TEMP_FAILURE_RETRY(send(fd, rest, strlen(rest), MSG_NOSIGNAL));
+		ssize_t n = send_text(fd, rest, rest == line ? afs_control_descriptor(message) : -1);
 
 		if (n < 0)
 			return afs_fail_errno(err, "write to the control socket");
@@ -75,10 +120,11 @@ int afs_control_send(int fd, const json_t *message, struct afs_error *err)
 int afs_control_receive(int fd, json_t **ret, struct afs_error *err)
 {
 	g_autoptr(GString) line = g_string_new(NULL);
+	AFS_AUTO_FD int passed_fd = -1;
 
 	while (line->len == 0 || line->str[line->len - 1] != '\n') {
 		char chunk[4096];
-		ssize_t n = TEMP_FAILURE_RETRY(recv(fd, chunk, sizeof(chunk), 0));
+		ssize_t n = receive_text(fd, chunk, sizeof(chunk), &passed_fd);
 
 		if (n < 0 && errno == EAGAIN)
 			return afs_fail(err, ETIMEDOUT, "the control socket is silent");
@@ -93,6 +139,10 @@ int afs_control_receive(int fd, json_t **ret, struct afs_error *err)
 
 	if (!json_is_object(message))
 		return afs_fail(err, EBADMSG, "a control message must be one JSON object on a line");
+	/* The sender's number would name some other file here. */
+	json_object_del(message, AFS_CONTROL_DESCRIPTOR);
+	if (passed_fd >= 0)
+		json_object_set_new(message, AFS_CONTROL_DESCRIPTOR, json_integer(g_steal_fd(&passed_fd)));
 	*ret = g_steal_pointer(&message);
 	return 0;
 }

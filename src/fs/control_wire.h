@@ -16,6 +16,9 @@ void afs_control_set_timeout(int fd, int seconds);
 /* On failure, ids that match nobody. */
 struct ucred afs_control_peer(int fd);
 
+/* The message's AFS_CONTROL_DESCRIPTOR, or -1. Whoever receives the message closes it. */
+int afs_control_descriptor(const json_t *message);
+
 int afs_control_send(int fd, const json_t *message, struct afs_error *err);
 /* -ETIMEDOUT, -ECONNRESET, or -EBADMSG for anything but a JSON object of a sane size. */
 int afs_control_receive(int fd, json_t **ret, struct afs_error *err);

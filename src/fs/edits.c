@@ -43,6 +43,7 @@ static const struct {
 	const char *name;
 	int (*run)(struct afs_edit *edit, json_t *request, json_t *reply);
 } edits[] = {
+	{ "import", afs_edit_import },
 	{ "rollback", rollback },
 	{ "snapshot", snapshot },
 };

@@ -17,5 +17,8 @@ struct afs_edit {
 	struct afs_call call;
 };
 
+/* A row of edits.c: applies the item stream that the request's descriptor carries. */
+int afs_edit_import(struct afs_edit *edit, json_t *request, json_t *reply);
+
 /* Adds its results, and "commit", to reply. */
 int afs_edit_run(struct afs_edit *edit, const json_t *request, json_t *reply, struct afs_error *err);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "fs/edits.h"
 #include "fs/idmap.h"
+#include "workspace/discard.h"
 #include "workspace/drain.h"
 #include "workspace/staging.h"
 
@@ -157,9 +158,14 @@ static int edit_here(const struct afs_host *host, const char *session, bool may_
 			  "created", afs_workspace_status(ws).created);
 	struct afs_edit edit = { .ws = ws, .store = host->store, .session = session, .call.may_wait = true };
 	int rc = afs_edit_run(&edit, request, reply, err);
+	int closed = afs_workspace_close(ws, &close_err);
+	struct afs_workspace_status status = afs_workspace_status(ws);
 
-	if (afs_workspace_close(ws, &close_err) < 0 && rc == 0)
+	if (closed < 0 && rc == 0)
 		return afs_fail(err, close_err.code, "%s", close_err.msg);
+	if (rc < 0 && status.created &&
+	    (closed < 0 || afs_session_discard(&config, status.epoch, &close_err) < 0))
+		afs_log("the unfinished session %s may remain: %s", session, close_err.msg);
 	if (rc == 0)
 		*ret = g_steal_pointer(&reply);
 	return rc;

@@ -29,6 +29,6 @@ int afs_host_read(const struct afs_host *host, const struct afs_ref_name *ref, s
 		  struct afs_error *err);
 
 /* Runs a request of edits.h, and returns once its effect is in the store. The reply has "session", "store"
- * and "created". Without may_create, a missing session is -ENOENT. */
+ * and "created". Without may_create, a missing session is -ENOENT; with it, a failure leaves none. */
 int afs_host_edit(const struct afs_host *host, const char *session, bool may_create, json_t *request,
 		  json_t **ret, struct afs_error *err);

@@ -7,6 +7,7 @@ libfs_a_SOURCES = \
 	src/fs/handshake.c src/fs/handshake.h \
 	src/fs/host.c src/fs/host.h \
 	src/fs/idmap.c src/fs/idmap.h \
+	src/fs/import.c src/fs/import.h src/fs/import_edit.c \
 	src/fs/libfuse.h \
 	src/fs/loop.c src/fs/loop.h \
 	src/fs/mapped_pages.c src/fs/mapped_pages.h \

@@ -10,6 +10,7 @@ libworkspace_a_SOURCES = \
 	src/workspace/compare.c src/workspace/compare.h \
 	src/workspace/contention.h \
 	src/workspace/cursor.c src/workspace/cursor.h \
+	src/workspace/discard.c src/workspace/discard.h \
 	src/workspace/drain.c src/workspace/drain.h \
 	src/workspace/entry.c src/workspace/entry.h \
 	src/workspace/fetcher.c src/workspace/fetcher.h \

@@ -1,5 +1,6 @@
 FUZZ_TARGETS = tests/fuzz/fuzz.c tests/fuzz/fuzz.h
 FUZZ_TARGETS += tests/fuzz/formats.c
+FUZZ_TARGETS += tests/fuzz/items.c
 FUZZ_TARGETS += tests/fuzz/sessions.c
 FUZZ_TARGETS += tests/fuzz/store.c
 FUZZ_LINK = $(LIFECYCLE_LINK)
