@@ -255,3 +255,50 @@ def test_a_cold_export_makes_few_requests(proxied_host, proxy):
     traffic = proxy.take_traffic()
     assert len(traffic) <= 20
     assert traffic.bytes_down < 25 * MIB
+
+
+def grow(top, rng):
+    """A random tree. Gives its sparse files."""
+    directories, files, sparse = [top], [], []
+    top.mkdir()
+    for _ in range(150):
+        path = rng.choice(directories) / rng.choice(NAMES)
+        kind = rng.choice(["directory", "file", "file", "sparse", "link", "hard link"])
+        if os.path.lexists(path):
+            continue
+        if kind == "directory":
+            path.mkdir()
+            path.chmod(rng.choice([0o755, 0o700, 0o555]))
+            directories.append(path)
+        elif kind == "link":
+            path.symlink_to(rng.choice([*NAMES, "..", "../../..", "/nowhere", "a/../b"]))
+        elif kind == "hard link" and files:
+            path.hardlink_to(rng.choice(files))
+        else:
+            with path.open("wb") as file:
+                file.write(rng.randbytes(rng.choice([0, 1, 511, 4096, 300_000])))
+                if kind == "sparse":
+                    for _ in range(rng.randrange(3)):
+                        file.seek(rng.randrange(MIB), os.SEEK_CUR)
+                        file.write(rng.randbytes(rng.randrange(9000)))
+                    file.truncate(file.tell() + rng.choice([0, 1, 2 * MIB]))
+                    sparse.append(path.relative_to(top))
+            path.chmod(rng.choice([0o644, 0o755, 0o600, 0o444]))
+            files.append(path)
+    for name in sorted(names(top)):
+        os.utime(top / name, ns=(0, rng.randrange(trees.RECENT_NS)), follow_symlinks=False)
+    return sparse
+
+
+@pytest.mark.parametrize("turn", range(4))
+def test_import_then_export_gives_back_a_random_tree(host, rng, turn):
+    source = host.home / f"source-{turn}"
+    sparse = grow(source, rng)
+    host.run("agentfs", "import", "first", source, "--all")
+    copies = [export_and_unpack(host, "first", kind, "--all") for kind in ("directory", "tar")]
+    host.run("agentfs", "import", "second", host.home / "first.tar", "--all")
+    copies.append(export_and_unpack(host, "second", "directory", "--all"))
+    for copy in copies:
+        trees.assert_same(described(copy), described(source), f"in {copy.name}")
+        for path in sparse:
+            assert (copy / path).stat().st_blocks <= (source / path).stat().st_blocks + 16
