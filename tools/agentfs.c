@@ -9,6 +9,7 @@ extern const struct command export_command, cat_command;
 extern const struct command drain_command, fsck_command, status_command;
 extern const struct command import_command;
 extern const struct command ls_command;
+extern const struct command refresh_command;
 extern const struct command log_command, snapshot_command, fork_command, rollback_command;
 extern const struct command sync_command, umount_command, stats_command;
 
@@ -27,6 +28,7 @@ static const struct command *const commands[] = {
 	&cat_command,
 	&diff_command,
 	&import_command,
+	&refresh_command,
 	&log_command,
 	&snapshot_command,
 	&fork_command,

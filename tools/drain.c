@@ -36,9 +36,17 @@ static int drain_with(const struct afs_journal_folder *folder, const struct afs_
 				folder->path, store->url);
 	/* It only saves time. */
 	afs_cache_open(own->cache_dir, store->identity, own->cache_size, &cache, err);
-	return afs_drain(&(struct afs_drain_config){ store, cache, own->state_dir, folder->session,
-						     settings->single_writer },
-			 result, err);
+	if (afs_drain(&(struct afs_drain_config){ store, cache, own->state_dir, folder->session,
+						  settings->single_writer },
+		      result, err) < 0)
+		return afs_error_result(err);
+
+	struct afs_settings borrowed = *settings;
+
+	borrowed.state_dir = own->state_dir;
+	return result->closed
+		       ? afs_host_publish(&(struct afs_host){ &borrowed, store, cache }, folder->session, err)
+		       : 0;
 }
 
 static int drain_folder(const struct afs_journal_folder *folder, struct afs_settings *own,
@@ -59,6 +67,7 @@ static void print_outcome(const json_t *outcome)
 		g_strdup_printf("session %s%s%s", text_of(outcome, "session"),
 				*text_of(outcome, "store") ? " in " : "", text_of(outcome, "store"));
 	const char *rescued = text_of(outcome, "rescued"), *error = text_of(outcome, "error");
+	bool closed = json_is_true(json_object_get(outcome, "closed"));
 
 	if (count_of(outcome, "commit"))
 		print_line("%s: saved as commit %" PRIu64, subject, count_of(outcome, "commit"));
@@ -67,10 +76,10 @@ static void print_outcome(const json_t *outcome)
 	if (json_is_true(json_object_get(outcome, "mounted")))
 		print_line("%s: mounted, so left to its daemon", subject);
 	else if (*error)
-		print_line("%s: NOT saved: %s", subject, error);
+		print_line("%s: %s%s", subject, closed ? "" : "NOT saved: ", error);
 	else if (!*rescued && !count_of(outcome, "commit"))
 		print_line("%s: nothing was unsaved", subject);
-	if (json_is_true(json_object_get(outcome, "closed")))
+	if (closed)
 		print_line("%s: closed, and its lease is free", subject);
 }
 

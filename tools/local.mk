@@ -8,6 +8,7 @@ agentfs_SOURCES += tools/diff.c tools/diff_output.c tools/diff_output.h
 agentfs_SOURCES += tools/doctor.c
 agentfs_SOURCES += tools/import.c
 agentfs_SOURCES += tools/history.c tools/progress.c tools/progress.h tools/session.c
+agentfs_SOURCES += tools/refresh.c
 agentfs_LDADD = $(LIFECYCLE_LINK) $(ARCHIVE_LIBS) $(GIT2_LIBS)
 
 sbin_PROGRAMS += mount.agentfs

@@ -34,6 +34,8 @@ static void announce(const struct afs_daemon *daemon, const char *ref, bool as_j
 			   text_of(mount, "store"),
 			   json_is_true(json_object_get(mount, "read_only")) ? " read-only" : "",
 			   text_of(mount, "mount_point"));
+	if (!as_json && *text_of(mount, "inputs_error"))
+		print_line("%s", text_of(mount, "inputs_error"));
 	if (!as_json && *text_of(mount, "rescued"))
 		print_line("not all that the last mount here left could go into the session; %s",
 			   text_of(mount, "rescued"));

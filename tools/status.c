@@ -46,6 +46,16 @@ static void print_unsaved(const json_t *object)
 		print_line("  unsaved      nothing");
 }
 
+static void print_problems(const char *label, const json_t *problems)
+{
+	for (size_t i = 0; i < json_array_size(problems); i++) {
+		const json_t *problem = json_array_get(problems, i);
+		const char *path = text_of(problem, "path");
+
+		print_line("  %-13s%s%s%s", label, path, *path ? ": " : "", text_of(problem, "reason"));
+	}
+}
+
 static void print_mount(const json_t *mount)
 {
 	g_autofree char *limit = size_of(mount, "staging_limit_bytes");
@@ -70,6 +80,8 @@ static void print_mount(const json_t *mount)
 		print_line("  DISPLACED    another writer has taken the session over");
 	print_member("rescued", mount, "rescued");
 	print_member("last error", mount, "last_error");
+	print_problems("unpublished", json_object_get(mount, "unpublished"));
+	print_problems("not taken in", json_object_get(mount, "not_taken_in"));
 	print_member("log", mount, "log");
 }
 

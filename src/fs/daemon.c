@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "fs/daemon_internal.h"
+#include "fs/edits.h"
 #include "fs/host.h"
 #include "fs/mapped_pages.h"
 #include "fs/mount_point.h"
@@ -105,6 +106,10 @@ static int open_session(struct afs_daemon *daemon, struct afs_error *err)
 
 	workspace.at = config->at;
 	workspace.read_only = daemon->read_only;
+	workspace.on_commit = afs_plain_on_commit;
+	workspace.on_commit_arg = daemon->plain;
+	if (!daemon->read_only)
+		afs_plain_list_early(daemon->plain);
 	if ((daemon->read_only && !config->at && afs_host_sync(&host, config->session, err) < 0) ||
 	    afs_workspace_open(&workspace, &daemon->fs.ws, err) < 0)
 		return afs_error_result(err);
@@ -113,6 +118,12 @@ static int open_session(struct afs_daemon *daemon, struct afs_error *err)
 
 	daemon->created = status.created;
 	daemon->rescued = *status.rescued ? g_strdup(status.rescued) : NULL;
+	if (daemon->read_only)
+		return 0;
+	afs_plain_attach(daemon->plain, daemon->fs.ws);
+	/* A failure is no reason not to mount. It shows in the description. */
+	afs_plain_take_in(daemon->plain, &(struct afs_call){ .may_wait = true }, NULL,
+			  &(struct afs_plain_taken){ 0 });
 	return 0;
 }
 
@@ -148,6 +159,7 @@ static struct afs_daemon *daemon_new(const struct afs_daemon_config *config)
 	daemon->config = *config;
 	daemon->read_only = config->settings->read_only || config->at;
 	daemon->log_fd = daemon->stop_fd = -1;
+	daemon->plain = afs_plain_new(config->store, config->session);
 	g_rw_lock_init(&daemon->in_use);
 	g_mutex_init(&daemon->mount_lock);
 	g_mutex_init(&daemon->lock);
@@ -180,6 +192,8 @@ int afs_daemon_start(const struct afs_daemon_config *config, struct afs_daemon *
 
 	/* Within the deadline, so that a call which fails there can name the cause. */
 	config->store->patience_ms = (config->settings->deadline_ms ?: AFS_DEADLINE_DEFAULT_MS) / 2;
+	if (!daemon->read_only)
+		afs_plain_start(daemon->plain);
 	afs_control_serve(daemon->control, afs_daemon_commands, daemon);
 	*ret = g_steal_pointer(&daemon);
 	return 0;
@@ -187,11 +201,12 @@ int afs_daemon_start(const struct afs_daemon_config *config, struct afs_daemon *
 
 json_t *afs_daemon_describe(const struct afs_daemon *daemon)
 {
-	return json_pack("{s:s, s:o, s:o, s:b, s:b, s:i, s:o, s:o}", "session", daemon->config.session,
+	return json_pack("{s:s, s:o, s:o, s:b, s:b, s:i, s:o, s:o, s:o}", "session", daemon->config.session,
 			 "mount_point", afs_json_text(daemon->mount_point), "store",
 			 afs_json_text(daemon->config.store->url), "created", daemon->created, "read_only",
 			 daemon->read_only, "pid", (int)getpid(), "log", afs_json_text(daemon->log_path),
-			 "rescued", afs_json_text(daemon->rescued));
+			 "rescued", afs_json_text(daemon->rescued), "inputs_error",
+			 afs_plain_error_json(daemon->plain, AFS_PLAIN_INPUTS));
 }
 
 void afs_daemon_detach(struct afs_daemon *daemon)
@@ -212,6 +227,17 @@ int afs_daemon_flush_mapped(struct afs_daemon *daemon, struct afs_error *err)
 	return afs_mapped_pages_flush(daemon->loop, afs_control_dir(daemon->control), err);
 }
 
+int afs_daemon_publish(struct afs_daemon *daemon, struct afs_call *call, struct afs_error *err)
+{
+	if (daemon->read_only)
+		return 0;
+	if (afs_plain_publish(daemon->plain, call) < 0)
+		return afs_fail(err, call->err.code, "output/ was NOT published: %s", call->err.msg);
+	return afs_plain_check(daemon->plain, AFS_PLAIN_OUTPUT, err) < 0
+		       ? afs_wrap(err, "saved in the session")
+		       : 0;
+}
+
 /* Ends all use of the mount and the workspace. Sets flush_err if mapped pages may have been left behind. */
 static void stop_serving(struct afs_daemon *daemon, struct afs_error *flush_err)
 {
@@ -224,6 +250,8 @@ static void stop_serving(struct afs_daemon *daemon, struct afs_error *flush_err)
 		afs_log("%s", err.msg);
 	g_clear_pointer(&daemon->loop, afs_loop_free);
 	g_rw_lock_writer_unlock(&daemon->in_use);
+	afs_workspace_stop_serving(daemon->fs.ws);
+	afs_plain_stop(daemon->plain);
 }
 
 static bool may_pass(int code)
@@ -241,9 +269,21 @@ static void publish_close_result(struct afs_daemon *daemon, const struct afs_err
 
 static int close_session(struct afs_daemon *daemon, const struct afs_error *flush_err)
 {
-	for (;;) {
+	struct afs_error output_err = { 0 };
+
+	for (bool closing = false;;) {
 		struct afs_error err;
-		int rc = afs_workspace_close(daemon->fs.ws, &err);
+		int rc = 0;
+
+		/* Closing ends all changes, and publishing makes some. */
+		if (!closing) {
+			rc = afs_daemon_publish(daemon, &(struct afs_call){ .may_wait = true }, &err);
+			closing = !may_pass(-rc);
+			output_err = rc < 0 ? err : (struct afs_error){ 0 };
+		}
+		if (closing)
+			rc = afs_workspace_close(daemon->fs.ws, &err);
+
 		bool again = rc < 0 && may_pass(-rc) && signals_seen < 2;
 
 		if (rc < 0)
@@ -251,7 +291,7 @@ static int close_session(struct afs_daemon *daemon, const struct afs_error *flus
 					 again ? "the daemon keeps trying"
 					       : "the rest stays in the state directory");
 		else
-			err = *flush_err;
+			err = flush_err->code ? *flush_err : output_err;
 		afs_log("%s", err.code ? err.msg : "unmounted; everything is in the store");
 		publish_close_result(daemon, &err);
 		if (!again)
@@ -280,6 +320,7 @@ void afs_daemon_free(struct afs_daemon *daemon)
 	if (!daemon)
 		return;
 	afs_loop_free(daemon->loop);
+	afs_plain_stop(daemon->plain);
 	/* The status command can still come. */
 	g_mutex_lock(&daemon->lock);
 	struct afs_workspace *ws = g_steal_pointer(&daemon->fs.ws);
@@ -287,6 +328,7 @@ void afs_daemon_free(struct afs_daemon *daemon)
 	afs_workspace_free(ws);
 	afs_cache_free(daemon->cache);
 	afs_control_free(daemon->control);
+	afs_plain_free(daemon->plain);
 	signal_fd = -1;
 	afs_closep(&daemon->stop_fd);
 	afs_closep(&daemon->log_fd);

@@ -10,10 +10,12 @@
 #define USD_PER_WRITE_OR_LIST (0.005 / 1000)
 #define USD_PER_READ (0.0004 / 1000)
 
+#define PROBLEMS_SHOWN 100
+
+typedef int mounted_step(struct afs_daemon *daemon, json_t *reply, struct afs_error *err);
+
 /* Runs step unless the daemon is closing, which is -ESHUTDOWN. */
-static int while_mounted(struct afs_daemon *daemon,
-			 int (*step)(struct afs_daemon *daemon, json_t *reply, struct afs_error *err),
-			 json_t *reply, struct afs_error *err)
+static int while_mounted(struct afs_daemon *daemon, mounted_step *step, json_t *reply, struct afs_error *err)
 {
 	G_GNUC_UNUSED g_autoptr(GRWLockReaderLocker) locker = g_rw_lock_reader_locker_new(&daemon->in_use);
 
@@ -64,16 +66,27 @@ static int save(struct afs_daemon *daemon, json_t *reply, struct afs_error *err)
 	return flushed;
 }
 
-static int run_sync(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply, struct afs_error *err)
+static int save_and_publish(struct afs_daemon *daemon, json_t *reply, struct afs_error *err)
 {
-	struct afs_daemon *daemon = arg;
-	int rc = while_mounted(daemon, save, reply, err);
+	struct afs_call call = { .may_wait = true, .abandoned = is_closing, .arg = daemon };
+
+	return save(daemon, reply, err) ?: afs_daemon_publish(daemon, &call, err);
+}
+
+static int sync_by(struct afs_daemon *daemon, mounted_step *step, json_t *reply, struct afs_error *err)
+{
+	int rc = while_mounted(daemon, step, reply, err);
 
 	/* Closing saves everything too. */
 	if (rc < 0 && daemon->closing)
 		rc = await_close(daemon, err);
 	json_object_set_new(reply, "durable", json_boolean(rc == 0));
 	return rc;
+}
+
+static int run_sync(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply, struct afs_error *err)
+{
+	return sync_by(arg, save_and_publish, reply, err);
 }
 
 /* A command that names a session, and not a mount, tries each daemon that might have it. */
@@ -86,10 +99,10 @@ static int check_is_writer(const struct afs_daemon *daemon, const json_t *reques
 	return 0;
 }
 
+/* For a command that reads the session, and has no use for plain copies. */
 static int run_sync_session(void *arg, const json_t *request, json_t *reply, struct afs_error *err)
 {
-	return check_is_writer(arg, request, err) < 0 ? afs_error_result(err)
-						      : run_sync(arg, request, reply, err);
+	return check_is_writer(arg, request, err) ?: sync_by(arg, save, reply, err);
 }
 
 static void on_name_changed(void *loop, uint64_t dir, const char *name)
@@ -112,6 +125,7 @@ static int run_edit(void *arg, const json_t *request, json_t *reply, struct afs_
 	G_GNUC_UNUSED g_autoptr(GRWLockReaderLocker) locker = g_rw_lock_reader_locker_new(&daemon->in_use);
 	struct afs_edit edit = {
 		.ws = daemon->fs.ws,
+		.plain = daemon->plain,
 		.store = daemon->config.store,
 		.session = daemon->config.session,
 		.observer = &(struct afs_observer){ on_name_changed, on_inode_changed, daemon->loop },
@@ -222,6 +236,20 @@ static int run_stats(void *arg, G_GNUC_UNUSED const json_t *request, json_t *rep
 	return while_mounted(arg, gather_stats, reply, err);
 }
 
+static json_t *list_problems(struct afs_plain *plain, enum afs_plain_side side)
+{
+	g_autoptr(GPtrArray) problems = afs_plain_problems(plain, side);
+	json_t *list = json_array();
+
+	for (guint i = 0; i < MIN(problems->len, PROBLEMS_SHOWN); i++) {
+		const struct afs_plain_problem *problem = problems->pdata[i];
+
+		json_array_append_new(list, json_pack("{s:o, s:o}", "path", afs_json_text(problem->path),
+						      "reason", afs_json_text(problem->reason)));
+	}
+	return list;
+}
+
 /* Unlike stats it answers after the unmount too, while the daemon is still saving. */
 static int run_status(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply, struct afs_error *err)
 {
@@ -238,6 +266,8 @@ static int run_status(void *arg, G_GNUC_UNUSED const json_t *request, json_t *re
 	json_object_set_new(reply, "state", json_string(daemon->closing ? "saving" : "mounted"));
 	if (daemon->close_result.code)
 		json_object_set_new(reply, "last_error", afs_json_text(daemon->close_result.msg));
+	json_object_set_new(reply, "unpublished", list_problems(daemon->plain, AFS_PLAIN_OUTPUT));
+	json_object_set_new(reply, "not_taken_in", list_problems(daemon->plain, AFS_PLAIN_INPUTS));
 	statvfs(settings->state_dir, &disk);
 	set_count(reply, "staging_limit_bytes", settings->staging_size ?: AFS_STAGING_DEFAULT);
 	set_count(reply, "staging_disk_free_bytes", (uint64_t)disk.f_bavail * disk.f_frsize);

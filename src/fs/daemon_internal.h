@@ -6,6 +6,7 @@
 #include "fs/daemon.h"
 #include "fs/loop.h"
 #include "fs/session_ops.h"
+#include "transfer/plain.h"
 
 struct afs_daemon {
 	struct afs_daemon_config config;
@@ -18,6 +19,7 @@ struct afs_daemon {
 	struct afs_cache *cache;
 	struct afs_control *control;
 	struct afs_session_fs fs;
+	struct afs_plain *plain; /* a read-only mount leaves it unattached */
 	struct afs_loop *loop;
 
 	/* A command uses the loop or the workspace only with in_use read-locked and closing unset. */
@@ -33,6 +35,11 @@ struct afs_daemon {
 };
 
 extern const struct afs_control_command afs_daemon_commands[];
+
+/* Publishes output/, unless the mount is read-only. -EBADMSG: all is saved, but some file cannot be
+ * published.
+ */
+int afs_daemon_publish(struct afs_daemon *daemon, struct afs_call *call, struct afs_error *err);
 
 /* Brings in dirty mapped pages. The caller holds mount_lock, or in_use for writing. */
 int afs_daemon_flush_mapped(struct afs_daemon *daemon, struct afs_error *err);

@@ -38,12 +38,32 @@ static int rollback(struct afs_edit *edit, json_t *request, json_t *reply)
 	return rc;
 }
 
+json_t *afs_plain_error_json(struct afs_plain *plain, enum afs_plain_side side)
+{
+	struct afs_error err;
+
+	return afs_json_text(afs_plain_check(plain, side, &err) < 0 ? err.msg : NULL);
+}
+
+static int refresh(struct afs_edit *edit, G_GNUC_UNUSED json_t *request, json_t *reply)
+{
+	struct afs_plain_taken taken;
+	int rc = afs_plain_take_in(edit->plain, &edit->call, edit->observer, &taken);
+
+	json_object_update_new(reply, json_pack("{s:I, s:I, s:I, s:o}", "files", (json_int_t)taken.files,
+						"bytes", (json_int_t)taken.bytes, "conflicts",
+						(json_int_t)taken.conflicts, "inputs_error",
+						afs_plain_error_json(edit->plain, AFS_PLAIN_INPUTS)));
+	return rc < 0 ? rc : afs_workspace_sync(edit->ws, &edit->call);
+}
+
 /* Each leaves its error in edit->call. */
 static const struct {
 	const char *name;
 	int (*run)(struct afs_edit *edit, json_t *request, json_t *reply);
 } edits[] = {
 	{ "import", afs_edit_import },
+	{ "refresh", refresh },
 	{ "rollback", rollback },
 	{ "snapshot", snapshot },
 };
@@ -64,6 +84,10 @@ int afs_edit_run(struct afs_edit *edit, const json_t *request, json_t *reply, st
 		json_object_update_missing_new(
 			reply,
 			json_pack("{s:I}", "commit", (json_int_t)afs_workspace_status(edit->ws).commit));
+		/* The edit stands whatever becomes of this. */
+		afs_plain_publish(edit->plain, &edit->call);
+		json_object_set_new(reply, "output_error",
+				    afs_plain_error_json(edit->plain, AFS_PLAIN_OUTPUT));
 		return 0;
 	}
 	return afs_fail(err, EOPNOTSUPP, "this mount's daemon (version " PACKAGE_VERSION ") cannot do '%s'",

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fs/control.h"
+#include "transfer/plain.h"
 #include "workspace/commits.h"
 
 /* A daemon's answer when it is not, or is no more, the writer of the session that a request is for. */
@@ -10,6 +11,7 @@
 
 struct afs_edit {
 	struct afs_workspace *ws;
+	struct afs_plain *plain; /* attached to ws */
 	struct afs_store *store;
 	const char *session;
 	const struct afs_observer
@@ -20,5 +22,9 @@ struct afs_edit {
 /* A row of edits.c: applies the item stream that the request's descriptor carries. */
 int afs_edit_import(struct afs_edit *edit, json_t *request, json_t *reply);
 
-/* Adds its results, and "commit", to reply. */
+/* Then publishes output/. Adds its results and "commit" to reply, and "output_error", which is null unless
+ * something stays unpublished. */
 int afs_edit_run(struct afs_edit *edit, const json_t *request, json_t *reply, struct afs_error *err);
+
+/* What afs_plain_check() says, as text or null. */
+json_t *afs_plain_error_json(struct afs_plain *plain, enum afs_plain_side side);

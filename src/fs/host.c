@@ -86,6 +86,43 @@ static enum afs_staging_use await_saving(const struct afs_host *host, const char
 	return use;
 }
 
+static int has_output(struct afs_workspace_config config, struct afs_error *err)
+{
+	AFS_AUTO(afs_workspace) *ws = NULL;
+	AFS_AUTO(afs_plain) *plain = afs_plain_new(config.store, config.session);
+	struct afs_call call = { .may_wait = true };
+
+	config.read_only = true;
+	if (afs_workspace_open(&config, &ws, err) < 0)
+		return err->code == ENOENT ? 0 : afs_error_result(err);
+	afs_plain_attach(plain, ws);
+
+	int rc = afs_plain_has_output(plain, &call);
+
+	*err = call.err;
+	return rc;
+}
+
+int afs_host_publish(const struct afs_host *host, const char *session, struct afs_error *err)
+{
+	struct afs_workspace_config config = afs_host_workspace_config(host, session);
+	AFS_AUTO(afs_workspace) *ws = NULL;
+	AFS_AUTO(afs_plain) *plain = afs_plain_new(host->store, session);
+	int rc = has_output(config, err);
+
+	config.must_exist = true;
+	config.contention.takeover = false;
+	if (rc == 0)
+		return 0;
+	if (rc < 0 || afs_workspace_open(&config, &ws, err) < 0)
+		return afs_wrap(err, "output/ was NOT published");
+	afs_plain_attach(plain, ws);
+	afs_plain_publish(plain, &(struct afs_call){ .may_wait = true });
+	if (afs_workspace_close(ws, err) < 0)
+		return afs_error_result(err);
+	return afs_plain_check(plain, AFS_PLAIN_OUTPUT, err);
+}
+
 static int drain_if_abandoned(const struct afs_host *host, const char *session, struct afs_error *err)
 {
 	const struct afs_settings *settings = host->settings;
@@ -109,6 +146,8 @@ static int drain_if_abandoned(const struct afs_host *host, const char *session, 
 	g_free(drained.rescued);
 	if (rc < 0 && rc != -EBUSY && rc != -EBADMSG)
 		return afs_wrap(err, "save what a dead mount of session %s left", session);
+	if (drained.closed && afs_host_publish(host, session, err) < 0)
+		afs_log("session %s: %s", session, err->msg);
 	return 0;
 }
 
@@ -146,17 +185,21 @@ static int edit_here(const struct afs_host *host, const char *session, bool may_
 {
 	struct afs_workspace_config config = afs_host_workspace_config(host, session);
 	AFS_AUTO(afs_workspace) *ws = NULL;
+	AFS_AUTO(afs_plain) *plain = afs_plain_new(host->store, session);
 	struct afs_error close_err;
 
 	config.must_exist = !may_create;
 	if (afs_workspace_open(&config, &ws, err) < 0)
 		return afs_error_result(err);
 	be_patient(host);
+	afs_plain_attach(plain, ws);
 
 	g_autoptr(json_t) reply =
 		json_pack("{s:s, s:o, s:b}", "session", session, "store", afs_json_text(host->store->url),
 			  "created", afs_workspace_status(ws).created);
-	struct afs_edit edit = { .ws = ws, .store = host->store, .session = session, .call.may_wait = true };
+	struct afs_edit edit = {
+		.ws = ws, .plain = plain, .store = host->store, .session = session, .call.may_wait = true
+	};
 	int rc = afs_edit_run(&edit, request, reply, err);
 	int closed = afs_workspace_close(ws, &close_err);
 	struct afs_workspace_status status = afs_workspace_status(ws);
@@ -180,5 +223,12 @@ int afs_host_edit(const struct afs_host *host, const char *session, bool may_cre
 
 	if (rc == 0)
 		json_object_set_new(*ret, "created", json_false());
-	return rc == -AFS_NOT_THE_WRITER ? edit_here(host, session, may_create, request, ret, err) : rc;
+	if (rc == -AFS_NOT_THE_WRITER)
+		rc = edit_here(host, session, may_create, request, ret, err);
+
+	const char *unpublished = rc == 0 ? json_string_value(json_object_get(*ret, "output_error")) : NULL;
+
+	if (unpublished)
+		afs_log("session %s: %s", session, unpublished);
+	return rc;
 }

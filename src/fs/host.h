@@ -24,6 +24,10 @@ struct afs_workspace_config afs_host_workspace_config(const struct afs_host *hos
 /* Gets into the store whatever this host has of the session. It makes no request if that is nothing. */
 int afs_host_sync(const struct afs_host *host, const char *session, struct afs_error *err);
 
+/* Publishes output/ of a session that nobody has open. One that has none is only read.
+ * -EBADMSG: some file cannot be published. */
+int afs_host_publish(const struct afs_host *host, const char *session, struct afs_error *err);
+
 /* Opens a commit read-only. The newest includes what this host had not saved. */
 int afs_host_read(const struct afs_host *host, const struct afs_ref_name *ref, struct afs_workspace **ret,
 		  struct afs_error *err);

@@ -20,3 +20,10 @@ libtransfer_a_SOURCES += src/transfer/item_stream.c src/transfer/item_stream.h
 libtransfer_a_SOURCES += src/transfer/source.c src/transfer/source.h
 libtransfer_a_SOURCES += src/transfer/source_archive.c src/transfer/source_directory.c
 libtransfer_a_SOURCES += src/transfer/source_internal.h src/transfer/source_objects.c
+libtransfer_a_SOURCES += src/transfer/plain.c src/transfer/plain.h src/transfer/plain_internal.h
+libtransfer_a_SOURCES += src/transfer/plain_content.c src/transfer/plain_inputs.c src/transfer/plain_output.c
+libtransfer_a_SOURCES += src/transfer/plain_record.c src/transfer/plain_record.h
+
+check_PROGRAMS += tests/unit/test_plain
+TESTS += tests/unit/test_plain
+tests_unit_test_plain_LDADD = libtransfer.a $(WORKSPACE_TEST_LINK)

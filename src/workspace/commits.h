@@ -34,5 +34,8 @@ int afs_workspace_rollback(struct afs_workspace *ws, struct afs_call *call, cons
  */
 struct afs_workspace *afs_workspace_committed(struct afs_workspace *ws);
 
+/* The same, of the commit that the session was forked from; NULL if it is no fork. */
+int afs_workspace_origin(struct afs_workspace *ws, struct afs_workspace **ret, struct afs_error *err);
+
 /* The tree of a read-only workspace, for one thread. */
 struct afs_view afs_workspace_view(struct afs_workspace *ws, struct afs_call *call);

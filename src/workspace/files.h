@@ -20,6 +20,9 @@ static inline uint64_t afs_handle_ino(uint64_t handle)
 }
 
 int afs_getattr(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, struct stat *ret);
+/* The same, with a number that changes whenever the content does, and that forks and rollbacks preserve. */
+int afs_getstamp(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, struct stat *ret,
+		 uint64_t *ret_stamp);
 int afs_lookup(struct afs_workspace *ws, struct afs_call *call, uint64_t dir, const char *name,
 	       struct stat *ret);
 /* Drops holds. An inode with no name lives until its last hold goes. Never waits. */

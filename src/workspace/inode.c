@@ -75,19 +75,27 @@ void afs_inode_drop_setid(struct afs_inode *inode)
 	inode->mode &= ~(uint32_t)(S_ISUID | (inode->mode & S_IXGRP ? S_ISGID : 0));
 }
 
-static int getattr(struct afs_txn *txn, uint64_t ino, struct stat *ret)
+static int getattr(struct afs_txn *txn, uint64_t ino, struct stat *ret, uint64_t *ret_stamp)
 {
 	struct afs_inode inode;
 	int rc = afs_inode_get(txn, ino, &inode);
 
-	if (rc == 0)
-		afs_inode_stat(txn, &inode, ret);
-	return rc;
+	if (rc < 0)
+		return rc;
+	afs_inode_stat(txn, &inode, ret);
+	*ret_stamp = inode.stamp;
+	return 0;
+}
+
+int afs_getstamp(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, struct stat *ret,
+		 uint64_t *ret_stamp)
+{
+	return AFS_ATOMICALLY(ws, call, getattr, ino, ret, ret_stamp);
 }
 
 int afs_getattr(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, struct stat *ret)
 {
-	return AFS_ATOMICALLY(ws, call, getattr, ino, ret);
+	return afs_getstamp(ws, call, ino, ret, &(uint64_t){ 0 });
 }
 
 static int resize(struct afs_txn *txn, struct afs_inode *inode, off_t size)

@@ -45,6 +45,7 @@ struct afs_workspace {
 	bool created;
 	bool borrows_reader;
 	uint64_t incarnation;
+	struct afs_origin origin;
 
 	/* Never held across a request to the store. It guards all that follows. */
 	GMutex lock;

@@ -189,6 +189,8 @@ static struct afs_generation *install(struct afs_workspace *ws)
 	ws->saving.commit = afs_history_newest(commit)->commit.number;
 	ws->saving.commits += saved != NULL;
 	ws->saving.closed = commit->kind == AFS_ENTRY_CLOSED;
+	if (ws->config.on_commit)
+		ws->config.on_commit(ws->config.on_commit_arg);
 	note_progress(ws);
 	g_cond_broadcast(&ws->saving.progress);
 	return saved;

@@ -45,6 +45,7 @@ static void load_root(struct afs_workspace *ws, const struct afs_entry *commit)
 static void start_from(struct afs_workspace *ws, const struct afs_entry *commit)
 {
 	afs_state_assign(&ws->state, &commit->state);
+	ws->origin = commit->origin;
 	ws->saving.commit = commit->retained->len ? afs_history_newest(commit)->commit.number : 0;
 }
 
@@ -197,6 +198,20 @@ struct afs_workspace *afs_workspace_committed(struct afs_workspace *ws)
 	return committed;
 }
 
+int afs_workspace_origin(struct afs_workspace *ws, struct afs_workspace **ret, struct afs_error *err)
+{
+	AFS_AUTO(afs_entry) *commit = NULL;
+
+	*ret = NULL;
+	if (!*ws->origin.session)
+		return 0;
+	if (afs_log_read_commit(ws->config.store, ws->origin.session, ws->origin.commit, &commit, err) < 0)
+		return afs_error_result(err);
+	*ret = workspace_new(&ws->config, ws->reader);
+	start_from(*ret, commit);
+	return 0;
+}
+
 struct afs_view afs_workspace_view(struct afs_workspace *ws, struct afs_call *call)
 {
 	g_assert(!ws->active);
@@ -250,13 +265,19 @@ static bool drop_holds(struct afs_workspace *ws)
 	return !ws->saving.closing;
 }
 
+void afs_workspace_stop_serving(struct afs_workspace *ws)
+{
+	if (ws->writer)
+		afs_staging_stop_serving(ws->staging);
+}
+
 int afs_workspace_close(struct afs_workspace *ws, struct afs_error *err)
 {
 	struct afs_call call = { .may_wait = true };
 
 	if (!ws->writer)
 		return 0;
-	afs_staging_stop_serving(ws->staging);
+	afs_workspace_stop_serving(ws);
 	/* Orphans that stay are found by the next writer. */
 	if (drop_holds(ws))
 		afs_orphans_reap(ws, &(struct afs_call){ 0 });

@@ -43,6 +43,9 @@ struct afs_workspace_config {
 	int64_t deadline_ms;    /* how long a sync or cold read waits without progress */
 	uint64_t staging_bytes; /* writes wait while the journal is larger */
 	uint64_t memory_bytes;
+	/* Hears of each confirmed commit, under the workspace's lock. May be NULL. */
+	void (*on_commit)(void *arg);
+	void *on_commit_arg;
 };
 
 struct afs_workspace_status {
@@ -78,8 +81,11 @@ int afs_workspace_fsync(struct afs_workspace *ws, struct afs_call *call);
 /* Renews the lease if that is due, and frees idle buffers. A thread does this, unless there are none. */
 void afs_workspace_tend(struct afs_workspace *ws);
 
-/* Says that no more file operations will come, so that a new mount waits instead of being refused. Then
- * saves everything, marks the session closed and frees its lease. May be called again after a failure. */
+/* Says that a close is coming, so that a new mount waits instead of being refused. */
+void afs_workspace_stop_serving(struct afs_workspace *ws);
+
+/* Stops serving, saves everything, marks the session closed and frees its lease. No file operation may
+ * follow. May be called again after a failure. */
 int afs_workspace_close(struct afs_workspace *ws, struct afs_error *err);
 
 /* Without a successful close this is a crash: what is unsaved stays in the journal. */

@@ -9,7 +9,7 @@ from email.utils import formatdate
 
 from .process import LOOPBACK
 
-Script = Callable[["Exchange"], tuple[int, Mapping[str, object], str]]
+Script = Callable[["Exchange"], tuple[int, Mapping[str, object], str | bytes]]
 
 
 class Exchange(http.server.BaseHTTPRequestHandler):
@@ -26,7 +26,7 @@ class Exchange(http.server.BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(body.encode())
+            self.wfile.write(body.encode() if isinstance(body, str) else body)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer
 
