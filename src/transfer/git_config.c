@@ -3,7 +3,9 @@
 #include "transfer/walk.h"
 
 /* What may come before a key on its line, and is kept: a byte order mark and section headers. */
-#define LEAD "^((?:\\xef\\xbb\\xbf)?+(?:[ \\t]*+\\[(?:[^\"\\]]|\"(?:[^\"\\\\]|\\\\.)*+\")*+\\])*+)[ \\t#;]*+"
+#define LEAD                                                                                                 \
+	"(?<![^\\r])((?:\\xef\\xbb\\xbf)?+(?:[ \\t]*+\\[(?:[^\"\\]]|\"(?:[^\"\\\\]|\\\\.)*+\")*+\\])*+)[ "   \
+	"\\t#;]*+"
 #define SECRET_KEY "(?=[\\w-]*?(?:extraheader|token|secret|passw|pass\\b|api-?key))[\\w-]++[ \\t]*+="
 /* A shell command, or a helper with arguments, may have the password in it. */
 #define INLINE_HELPER "helper[ \\t]*+=[ \\t\"]*+(?:!|\\S++[ \\t]++\\S)"

@@ -223,7 +223,7 @@ static int go_to_parent(struct afs_ingest *ingest, const char *path)
 
 	while (rc == 0 && !below(ingest, path))
 		rc = leave(ingest);
-	for (const char *rest; rc == 0 && strchr(rest = below(ingest, path), '/');) {
+	for (const char *rest; rc == 0 && (rest = below(ingest, path)) && strchr(rest, '/');) {
 		g_autofree char *name = g_strndup(rest, strcspn(rest, "/"));
 
 		rc = enter_parent(ingest, name);

@@ -289,6 +289,13 @@ def test_credentials_stay_out(host, source):
         assert host.run("git", "config", "-l", "-f", top / name).stdout == CLEAN
 
 
+def test_credentials_stay_out_of_a_config_that_git_cannot_read(host, source):
+    (source / ".git").mkdir()
+    (source / ".git/config").write_bytes(b"[http]\r\textraheader = SECRET\r")
+    host.run("agentfs", "import", "work", source)
+    assert "SECRET" not in host.run("agentfs", "cat", "work", ".git/config").stdout
+
+
 def test_from_a_prefix(rig, s3_store, minio, source):
     host, bucket = rig.host(s3_store), minio.new_bucket()
     files = {f"d/{n} é+": b"%d" % n for n in range(50)} | {"large": os.urandom(9 * MIB), "empty": b""}
