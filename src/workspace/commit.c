@@ -21,6 +21,7 @@ struct build {
 	struct afs_state base;
 	struct afs_table *extents; /* only commits write extents, so they are in no generation */
 	struct afs_view view;      /* extents, over the generation, over base */
+	const GArray *moves;       /* if set, it must be a checkpoint */
 	GArray *pieces;
 	GPtrArray *frames; /* that stored pieces point at */
 	uint64_t staged_bytes, runs;
@@ -98,21 +99,16 @@ static bool needs_checkpoint(const struct build *build)
 			build->generation->changes.records->encoded_size + build->extents->encoded_size +
 			(build->runs + build->staged_bytes / (256 * AFS_KIB)) * EXTENT_RECORD_BYTES;
 
-	return size > afs_delta_bytes || build->draft->loose_entries >= LOOSE_ENTRIES_MAX ||
+	return build->moves || size > afs_delta_bytes || build->draft->loose_entries >= LOOSE_ENTRIES_MAX ||
 	       build->draft->loose_bytes >= LOOSE_BYTES_MAX;
 }
-
-struct loose {
-	uint64_t ino;
-	struct afs_extent extent;
-};
 
 /* Extents whose frames are in log entries. Each was written since the last checkpoint. */
 static GPtrArray *find_loose(struct build *build)
 {
 	GPtrArray *found = g_ptr_array_new_with_free_func(g_free);
 	AFS_AUTO_CURSOR cursor;
-	struct loose loose;
+	struct afs_file_extent loose;
 
 	afs_cursor_init_changes(&cursor, &build->view);
 	while (afs_cursor_next(&cursor) > 0) {
@@ -127,6 +123,25 @@ static GPtrArray *find_loose(struct build *build)
 	return found;
 }
 
+static int add_moves(struct build *build)
+{
+	for (guint i = 0; build->moves && i < build->moves->len; i++) {
+		const struct afs_file_extent *move = &g_array_index(build->moves, struct afs_file_extent, i);
+		struct afs_value expected;
+		struct afs_bytes found;
+		struct afs_key key;
+		int rc = afs_view_get(&build->view,
+				      afs_key_numbered(&key, move->ino, AFS_KEY_EXTENT, move->extent.end),
+				      &found);
+
+		if (rc < 0)
+			return rc;
+		if (rc > 0 && afs_bytes_compare(found, afs_extent_encode(&move->extent, &expected)) == 0)
+			g_ptr_array_add(build->frames, g_memdup2(move, sizeof(*move)));
+	}
+	return 0;
+}
+
 struct loading {
 	struct afs_reader *reader;
 	GPtrArray *loose;
@@ -136,7 +151,7 @@ struct loading {
 static int load_loose(void *arg, size_t index, struct afs_error *err G_GNUC_UNUSED)
 {
 	const struct loading *loading = arg;
-	const struct loose *loose = loading->loose->pdata[index];
+	const struct afs_file_extent *loose = loading->loose->pdata[index];
 	struct afs_call call = { .may_wait = true };
 	g_autoptr(GBytes) frame = NULL;
 
@@ -150,13 +165,15 @@ static int load_loose(void *arg, size_t index, struct afs_error *err G_GNUC_UNUS
 static int gather_loose(struct build *build)
 {
 	build->frames = find_loose(build);
+	if (add_moves(build) < 0)
+		return afs_error_result(&build->call.err);
 
 	g_autofree bool *readable = g_new0(bool, build->frames->len + 1);
 	struct loading loading = { build->uplink->reader, build->frames, readable };
 	int rc = afs_parallel(build->frames->len, 16, load_loose, &loading, &build->call.err);
 
 	for (guint i = 0; rc == 0 && i < build->frames->len; i++) {
-		const struct loose *loose = build->frames->pdata[i];
+		const struct afs_file_extent *loose = build->frames->pdata[i];
 		const struct afs_extent *extent = &loose->extent;
 
 		if (!readable[i])
@@ -243,9 +260,9 @@ static int write_delta(struct build *build, GByteArray **ret_frames)
 	return 0;
 }
 
-int afs_commit_stage(struct afs_writer *writer, const struct afs_uplink *uplink,
-		     const struct afs_generation *generation, struct afs_entry *draft, const char *label,
-		     struct afs_error *err)
+static int stage(struct afs_writer *writer, const struct afs_uplink *uplink,
+		 const struct afs_generation *generation, const GArray *moves, struct afs_entry *draft,
+		 const char *label, struct afs_error *err)
 {
 	GByteArray *frames = NULL;
 	AFS_AUTO(afs_table) *extents = afs_table_new();
@@ -255,6 +272,7 @@ int afs_commit_stage(struct afs_writer *writer, const struct afs_uplink *uplink,
 			       .draft = draft,
 			       .call.may_wait = true,
 			       .extents = extents,
+			       .moves = moves,
 			       .pieces = pieces };
 
 	afs_state_assign(&build.base, &draft->state);
@@ -282,4 +300,18 @@ int afs_commit_stage(struct afs_writer *writer, const struct afs_uplink *uplink,
 		afs_history_label(draft, label);
 	afs_writer_stage(writer, draft, frames);
 	return 0;
+}
+
+int afs_commit_stage(struct afs_writer *writer, const struct afs_uplink *uplink,
+		     const struct afs_generation *generation, struct afs_entry *draft, const char *label,
+		     struct afs_error *err)
+{
+	return stage(writer, uplink, generation, NULL, draft, label, err);
+}
+
+int afs_commit_stage_checkpoint(struct afs_writer *writer, const struct afs_uplink *uplink,
+				const struct afs_generation *generation, const GArray *moves,
+				struct afs_entry *draft, struct afs_error *err)
+{
+	return stage(writer, uplink, generation, moves, draft, NULL, err);
 }

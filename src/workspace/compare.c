@@ -177,9 +177,8 @@ static int peek(struct comparison *comparison, struct side *side, struct afs_rec
 static bool in_delta(const struct side *side, struct afs_bytes key)
 {
 	const struct afs_page *delta = side->view->state->delta;
-	uint32_t index = delta ? afs_page_seek(delta, key) : 0;
 
-	return delta && index < delta->count && afs_key_compare(afs_page_record(delta, index).key, key) == 0;
+	return delta && afs_page_find(delta, key, &(struct afs_record){ 0 });
 }
 
 static int report(const struct comparison *comparison, struct afs_bytes key, const struct afs_bytes *before,

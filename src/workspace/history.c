@@ -57,6 +57,26 @@ const struct afs_retained *afs_history_find_lineage(const struct afs_entry *entr
 	return NULL;
 }
 
+static bool is_awaited(const struct afs_entry *entry, const struct afs_retained *item)
+{
+	return item->displaced_ms && entry->time_ms - item->displaced_ms < AFS_HISTORY_DISPLACED_MS;
+}
+
+bool afs_history_is_lasting(const struct afs_entry *entry, const struct afs_retained *item)
+{
+	for (guint i = 0; i < entry->snapshots->len; i++)
+		if (g_array_index(entry->snapshots, struct afs_snapshot, i).commit == item->commit.number)
+			return true;
+	return is_awaited(entry, item);
+}
+
+void afs_history_drop(struct afs_entry *entry)
+{
+	for (guint i = entry->retained->len; i-- > 0;)
+		if (!afs_history_is_lasting(entry, item_at(entry, i)))
+			g_array_remove_index(entry->retained, i);
+}
+
 static void trim(struct afs_entry *entry)
 {
 	g_autoptr(GHashTable) named = g_hash_table_new(g_int64_hash, g_int64_equal);
@@ -69,9 +89,7 @@ static void trim(struct afs_entry *entry)
 		bool keep = recent++ < AFS_HISTORY_RECENT;
 
 		keep |= *item->label && labelled++ < AFS_HISTORY_LABELLED;
-		keep |= item->displaced_ms &&
-			entry->time_ms - item->displaced_ms < AFS_HISTORY_DISPLACED_MS &&
-			displaced++ < AFS_HISTORY_DISPLACED;
+		keep |= is_awaited(entry, item) && displaced++ < AFS_HISTORY_DISPLACED;
 		if (!keep && !g_hash_table_contains(named, &item->commit.number))
 			g_array_remove_index(entry->retained, i);
 	}

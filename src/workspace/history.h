@@ -22,6 +22,12 @@ const struct afs_retained *afs_history_find_journal(const struct afs_entry *entr
 const struct afs_retained *afs_history_find_lineage(const struct afs_entry *entry,
 						    struct afs_lineage lineage);
 
+/* Whether it is retained for another reason than being recent: it has a name, or its writer was taken over.
+ */
+bool afs_history_is_lasting(const struct afs_entry *entry, const struct afs_retained *item);
+/* Keeps only what is lasting. The entry must then be appended. */
+void afs_history_drop(struct afs_entry *entry);
+
 /* Lists the entry itself as a commit, and drops those that fall out of the bounds. */
 void afs_history_append(struct afs_entry *entry);
 /* Labels the newest commit, unless it has a label. */

@@ -36,6 +36,14 @@ struct afs_keeping {
 	bool was_idle;
 };
 
+/* Under the workspace's lock, but for the thread, which is the keeper's. */
+struct afs_tidying {
+	GThread *thread;
+	bool running;
+	uint64_t commit, written; /* when it last began */
+	int64_t ended_ms;
+};
+
 struct afs_workspace {
 	struct afs_workspace_config config; /* with the defaults filled in; its strings are our own */
 	struct afs_reader *reader;
@@ -66,6 +74,7 @@ struct afs_workspace {
 	struct afs_readahead readahead;
 	struct afs_saving saving;
 	struct afs_keeping keeping;
+	struct afs_tidying tidying;
 	bool stopping;
 };
 

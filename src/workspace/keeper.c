@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "workspace/saver.h"
+#include "workspace/tidy.h"
 
 #define TICK_MS 5000
 #define READER_TOUCH_MS 600000
@@ -87,6 +88,7 @@ static void *run(void *arg)
 			continue;
 		g_mutex_unlock(&ws->lock);
 		afs_workspace_tend(ws);
+		afs_tidy_if_due(ws);
 		g_mutex_lock(&ws->lock);
 	}
 	g_mutex_unlock(&ws->lock);
@@ -104,6 +106,7 @@ void afs_keeper_stop(struct afs_workspace *ws, bool release)
 	struct afs_error ignored;
 
 	g_clear_pointer(&ws->keeping.thread, g_thread_join);
+	afs_tidy_join(ws);
 	if (!release || !ws->keeping.lease.held)
 		return;
 	/* The closed entry is what frees the session. This dates the last access, and spares readers a look

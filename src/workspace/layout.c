@@ -15,6 +15,11 @@ struct afs_id afs_id_new(void)
 	return id;
 }
 
+char *afs_session_root(const char *session)
+{
+	return g_strdup_printf(SESSION_FOLDER, session);
+}
+
 char *afs_session_prefix(const char *session, const char *folder)
 {
 	return g_strdup_printf(SESSION_FOLDER "%s/", session, folder);
@@ -53,4 +58,18 @@ bool afs_log_key_parse(const char *key, uint64_t *ret_number)
 		return false;
 	*ret_number = ~g_ascii_strtoull(name, NULL, 16);
 	return *ret_number > 0 && *ret_number < INT64_MAX;
+}
+
+bool afs_pack_key_parse(const char *key, uint64_t *ret_epoch, struct afs_id *ret_id)
+{
+	const char *name = strrchr(key, '/'), *hex = name ? strchr(name, '-') : NULL;
+	size_t digits = 2 * sizeof(ret_id->bytes);
+
+	if (!hex || strlen(++hex) != digits || strspn(hex, "0123456789abcdef") != digits)
+		return false;
+	for (size_t i = 0; i < sizeof(ret_id->bytes); i++)
+		ret_id->bytes[i] = (uint8_t)(g_ascii_xdigit_value(hex[2 * i]) * 16 +
+					     g_ascii_xdigit_value(hex[2 * i + 1]));
+	*ret_epoch = g_ascii_strtoull(name + 1, NULL, 10);
+	return true;
 }

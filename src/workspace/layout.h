@@ -21,6 +21,8 @@ static inline bool afs_id_equal(struct afs_id a, struct afs_id b)
 	return memcmp(&a, &b, sizeof(a)) == 0;
 }
 
+/* What all of a session's own keys start with. */
+char *afs_session_root(const char *session);
 /* folder is "log", "packs" or "pins". The result ends in '/'. */
 char *afs_session_prefix(const char *session, const char *folder);
 char *afs_log_key(const char *session, uint64_t number);
@@ -30,3 +32,4 @@ char *afs_live_key(const char *session);
 
 /* False for a key that we did not make. */
 bool afs_log_key_parse(const char *key, uint64_t *ret_number);
+bool afs_pack_key_parse(const char *key, uint64_t *ret_epoch, struct afs_id *ret_id);

@@ -6,6 +6,8 @@
 #include "base/system.h"
 
 #define BODY_MAX 4096
+/* Dates are in whole seconds. A mount's usual retries outlast this. */
+#define ANNOUNCE_MS 1400
 
 void afs_lease_parse(struct afs_bytes body, struct afs_lease *lease)
 {
@@ -88,15 +90,16 @@ int afs_lease_time_left(struct afs_store *store, const char *session, const stru
 	if (afs_lease_read(store, session, ret_lease, err) < 0)
 		return afs_error_result(err);
 
-	/* A writer that has only just opened, or is a short command, has no lease: its entry's date stands
-	 * in. */
-	bool leased = ret_lease->epoch == newest->epoch;
-	int64_t seen_ms = leased ? MAX(ret_lease->object.modified_ms, head->modified_ms) : head->modified_ms;
+	/* A short command holds no lease, and its entries' dates stand in. A writer that has not announced
+	 * itself at all has only just opened, or is housekeeping and may be displaced. */
+	bool announced = ret_lease->epoch == newest->epoch;
+	int64_t seen_ms = announced && ret_lease->held ? MAX(ret_lease->object.modified_ms, head->modified_ms)
+						       : head->modified_ms;
+	int64_t grace_ms = newest->kind == AFS_ENTRY_OPENING ? ANNOUNCE_MS : 0,
+		life_ms = announced ? AFS_LEASE_LAPSE_MS : grace_ms;
 
-	if (!leased)
+	if (!announced)
 		g_strlcpy(ret_lease->holder, "another agentfs process", sizeof(ret_lease->holder));
-	if (!leased || ret_lease->held)
-		*ret_ms =
-			CLAMP(seen_ms + AFS_LEASE_LAPSE_MS - afs_store_now_ms(store), 0, AFS_LEASE_LAPSE_MS);
+	*ret_ms = CLAMP(seen_ms + life_ms - afs_store_now_ms(store), 0, life_ms);
 	return 0;
 }

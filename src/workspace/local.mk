@@ -5,12 +5,14 @@ libworkspace_a_SOURCES = \
 	src/workspace/change.c src/workspace/change.h \
 	src/workspace/checkpoint.c src/workspace/checkpoint.h \
 	src/workspace/codec.h \
+	src/workspace/collect.c src/workspace/collect.h \
 	src/workspace/commit.c src/workspace/commit.h \
 	src/workspace/commits.h \
 	src/workspace/compare.c src/workspace/compare.h \
 	src/workspace/contention.h \
 	src/workspace/cursor.c src/workspace/cursor.h \
 	src/workspace/discard.c src/workspace/discard.h \
+	src/workspace/dependents.c src/workspace/dependents.h \
 	src/workspace/drain.c src/workspace/drain.h \
 	src/workspace/entry.c src/workspace/entry.h \
 	src/workspace/fetcher.c src/workspace/fetcher.h \
@@ -23,6 +25,7 @@ libworkspace_a_SOURCES = \
 	src/workspace/holds.c src/workspace/holds.h \
 	src/workspace/inode.c src/workspace/inode.h \
 	src/workspace/internal.h \
+	src/workspace/inventory.c src/workspace/inventory.h \
 	src/workspace/keeper.c src/workspace/keeper.h \
 	src/workspace/labels.c src/workspace/labels.h \
 	src/workspace/layout.c src/workspace/layout.h \
@@ -43,6 +46,7 @@ libworkspace_a_SOURCES = \
 	src/workspace/readahead.c src/workspace/readahead.h \
 	src/workspace/reader.c src/workspace/reader.h \
 	src/workspace/rename.c \
+	src/workspace/repack.c src/workspace/repack.h \
 	src/workspace/rescue.c src/workspace/rescue.h \
 	src/workspace/rollback.c \
 	src/workspace/salvage.c src/workspace/salvage.h \
@@ -54,6 +58,7 @@ libworkspace_a_SOURCES = \
 	src/workspace/staging.c src/workspace/staging.h \
 	src/workspace/sync.c src/workspace/sync.h \
 	src/workspace/table.c src/workspace/table.h \
+	src/workspace/tidy.c src/workspace/tidy.h \
 	src/workspace/tree.c src/workspace/tree.h \
 	src/workspace/txn.c src/workspace/txn.h \
 	src/workspace/view.c src/workspace/view.h \

@@ -1,6 +1,6 @@
 #include "workspace/pack.h"
 
-static const uint8_t pack_header[] = { 'A', 'F', 'S', 'P', AFS_FORMAT_VERSION, 0, 0, 0 };
+static const uint8_t pack_header[AFS_PACK_HEADER_SIZE] = { 'A', 'F', 'S', 'P', AFS_FORMAT_VERSION, 0, 0, 0 };
 
 struct afs_pack *afs_pack_new(const struct afs_uplink *uplink)
 {

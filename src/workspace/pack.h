@@ -4,6 +4,7 @@
 #include "workspace/reader.h"
 
 #define AFS_PACK_BYTES (8 * AFS_MIB)
+#define AFS_PACK_HEADER_SIZE 8
 
 /* Where one commit's objects go. */
 struct afs_uplink {

@@ -98,6 +98,16 @@ uint32_t afs_page_seek(const struct afs_page *page, struct afs_bytes key)
 	return low;
 }
 
+bool afs_page_find(const struct afs_page *page, struct afs_bytes key, struct afs_record *ret)
+{
+	uint32_t index = afs_page_seek(page, key);
+
+	if (index == page->count)
+		return false;
+	*ret = afs_page_record(page, index);
+	return afs_key_compare(ret->key, key) == 0;
+}
+
 uint32_t afs_page_route(const struct afs_page *page, struct afs_bytes key)
 {
 	uint32_t index = afs_page_seek(page, key);

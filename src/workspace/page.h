@@ -38,6 +38,8 @@ AFS_DEFINE_AUTO(afs_page, afs_page_unref)
 size_t afs_page_memory(const struct afs_page *page);
 /* The index of the first record at or after key; count if there is none. */
 uint32_t afs_page_seek(const struct afs_page *page, struct afs_bytes key);
+/* False if it has no record with that key. */
+bool afs_page_find(const struct afs_page *page, struct afs_bytes key, struct afs_record *ret);
 /* In a branch, the index of the child whose range holds key. */
 uint32_t afs_page_route(const struct afs_page *page, struct afs_bytes key);
 void afs_page_child(const struct afs_page *page, uint32_t index, struct afs_ref *ret);

@@ -84,8 +84,11 @@ static int visit_child(void *arg, size_t index, struct afs_error *err)
 		afs_page_child(parent->page, (uint32_t)index, &ref);
 	if (!is_new(reach, &ref))
 		return 0;
-	if (reach->visitor.page(reach->visitor.arg, &ref, err) < 0)
-		return afs_error_result(err);
+
+	int verdict = reach->visitor.page(reach->visitor.arg, &ref, err);
+
+	if (verdict != 0)
+		return verdict < 0 ? afs_error_result(err) : 0;
 	if (afs_view_page(&view, parent->page, (uint32_t)index, &page) < 0) {
 		*err = call.err;
 		return fault(reach, err);

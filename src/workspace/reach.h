@@ -5,9 +5,11 @@
 
 #include "workspace/view.h"
 
+#define AFS_REACH_SKIP 1
+
 /* The callbacks run on several threads at once. A negative result ends the walk with the error in err. */
 struct afs_reach_visitor {
-	/* Before the page is read. */
+	/* Before the page is read. AFS_REACH_SKIP leaves out the page and all beneath it. */
 	int (*page)(void *arg, const struct afs_ref *ref, struct afs_error *err);
 	/* Many extents may name one frame. */
 	int (*frame)(void *arg, const struct afs_ref *ref, struct afs_error *err);

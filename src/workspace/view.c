@@ -89,16 +89,6 @@ int afs_view_page(struct afs_view *view, struct afs_page *parent, uint32_t index
 	return 0;
 }
 
-static bool find_in_page(const struct afs_page *page, struct afs_bytes key, struct afs_record *ret)
-{
-	uint32_t index = afs_page_seek(page, key);
-
-	if (index == page->count)
-		return false;
-	*ret = afs_page_record(page, index);
-	return afs_key_compare(ret->key, key) == 0;
-}
-
 struct afs_page *afs_view_leaf_around(const struct afs_view *view, struct afs_bytes key)
 {
 	struct afs_page *leaf = view->leaf;
@@ -139,14 +129,14 @@ static int find(struct afs_view *view, struct afs_bytes key, struct afs_record *
 	}
 	if (afs_key_ino(key) >= state->usage.next_ino)
 		return 0;
-	if (state->delta && find_in_page(state->delta, key, ret))
+	if (state->delta && afs_page_find(state->delta, key, ret))
 		return 1;
 	if (!afs_state_has_root(state))
 		return 0;
 
 	int rc = descend(view, key);
 
-	return rc < 0 ? rc : find_in_page(view->leaf, key, ret);
+	return rc < 0 ? rc : afs_page_find(view->leaf, key, ret);
 }
 
 int afs_view_get(struct afs_view *view, struct afs_bytes key, struct afs_bytes *ret)

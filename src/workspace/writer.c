@@ -117,10 +117,8 @@ static int after_opening(void *arg, size_t step, struct afs_error *err)
 	if (step == 0)
 		return confirm_newest(attempt, err);
 	if (step == 1 && config->presence != AFS_PRESENCE_NONE) {
-		bool held = config->presence == AFS_PRESENCE_LEASE;
-
-		attempt->lease =
-			(struct afs_lease){ .epoch = held ? attempt->opening->epoch : 0, .held = held };
+		attempt->lease = (struct afs_lease){ .epoch = attempt->opening->epoch,
+						     .held = config->presence == AFS_PRESENCE_LEASE };
 		return afs_lease_write(config->store, config->session, &attempt->lease,
 				       &(struct afs_put){ 0 }, err);
 	}
@@ -221,7 +219,7 @@ void afs_writer_free(struct afs_writer *writer)
 
 struct afs_entry *afs_writer_draft(const struct afs_writer *writer, enum afs_entry_kind kind)
 {
-	struct afs_entry *draft = afs_entry_new(writer->commit);
+	struct afs_entry *draft = afs_entry_new(kind == AFS_ENTRY_TOMBSTONE ? NULL : writer->commit);
 
 	g_assert(!writer->pending);
 	draft->kind = kind;

@@ -6,7 +6,7 @@
 #include "workspace/lease.h"
 
 enum afs_presence {
-	AFS_PRESENCE_NONE,   /* housekeeping, which is not an access */
+	AFS_PRESENCE_NONE,   /* housekeeping, which is not an access and gives way to any other writer */
 	AFS_PRESENCE_ACCESS, /* a short command */
 	AFS_PRESENCE_LEASE,  /* a writer that stays */
 };
