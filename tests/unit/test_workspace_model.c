@@ -1,9 +1,10 @@
-/* Random operations, syncs, reopenings and crashes. AGENTFS_SEED picks other runs. */
+/* Random operations, syncs, collections, reopenings and crashes. AGENTFS_SEED picks other runs. */
 #include "model.h"
 
 #include "base/system.h"
 #include "workspace/checkpoint.h"
 #include "workspace/commit.h"
+#include "workspace/tidy.h"
 
 #define STEPS 1500
 
@@ -20,6 +21,8 @@ static const struct shape {
 	{ "saving in the background", 200, 2500, 40, true },
 };
 
+static uint64_t collected_objects;
+
 /* Orphans whose pages were not at hand are freed by the next commit to begin; one may be under way. */
 static void check_totals(struct rig *rig, const struct model *model)
 {
@@ -34,6 +37,15 @@ static void check_totals(struct rig *rig, const struct model *model)
 
 static void interrupt(struct rig *rig, struct model *model, int event)
 {
+	if (event == 3) {
+		struct afs_collected collected;
+		struct afs_error err;
+
+		if (afs_workspace_collect(rig->ws, &collected, &err) < 0)
+			fail_msg("%s", err.msg);
+		collected_objects += collected.objects;
+		return;
+	}
 	if (event > 2) {
 		assert_int_equal(afs_workspace_sync(rig->ws, CALL), 0);
 		return;
@@ -77,6 +89,7 @@ static void test_matches_model(void **state)
 
 	model_check(copy, rig->ws);
 	check_totals(rig, copy);
+	assert_true(collected_objects > 0);
 }
 
 int main(void)
