@@ -135,7 +135,9 @@ static int replay(const struct afs_rescue *rescue, GPtrArray *chain, struct afs_
 		  char **outcome, struct afs_error *err)
 {
 	afs_chain_drop_saved(chain, writer->commit);
-	if (!chain->len || !afs_chain_follows(chain, writer->commit))
+	/* A session that was deleted, and forked anew from the same commit, is not the journal's. */
+	if (!chain->len || !afs_chain_follows(chain, writer->commit) ||
+	    ((struct afs_generation *)chain->pdata[0])->epoch < writer->incarnation)
 		return 0;
 	if (salvage_past_gap(rescue, chain, outcome, err) < 0 ||
 	    afs_chain_commit(chain, writer, rescue->reader, err) < 0)

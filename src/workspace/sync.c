@@ -89,10 +89,10 @@ static int amend(struct afs_workspace *ws, struct afs_call *call, afs_stage stag
 	ws->saving.unconfirmed = ws->writer->pending != NULL;
 	g_cond_broadcast(&ws->saving.wake);
 	g_cond_broadcast(&ws->saving.progress);
-	if (rc < 0) {
+	if (rc < 0)
 		call->err = err;
+	if (rc < 0 || !ws->saving.unconfirmed)
 		return rc;
-	}
 
 	int64_t start_ms = afs_system.monotonic_ms();
 

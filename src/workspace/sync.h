@@ -5,8 +5,8 @@
 
 typedef int (*afs_stage)(struct afs_workspace *ws, void *arg, struct afs_error *err);
 
-/* Without the lock. Has stage() make the writer's next entry, and waits until that is confirmed. After a
- * failure the entry may still be pending. */
+/* Without the lock. Gives stage() the writer, and if that makes an entry, waits until it is confirmed.
+ * After a failure the entry may still be pending. */
 int afs_saver_amend(struct afs_workspace *ws, struct afs_call *call, afs_stage stage, void *arg);
 
 /* With the lock. Saves everything, in an entry that marks the session closed. */

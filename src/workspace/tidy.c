@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "workspace/repack.h"
-#include "workspace/saver.h"
+#include "workspace/sync.h"
 
 /* A collection reads every retained commit, so it must be rare beside the commits themselves. Entry numbers
  * go on from mount to mount, which gives a session of many short mounts its turn too. */
