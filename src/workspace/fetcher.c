@@ -1,11 +1,13 @@
 #include "workspace/fetcher.h"
 
 #include "base/system.h"
+#include "workspace/frame.h"
 #include "workspace/wait.h"
 
 #define FETCHES_KEPT_MAX 96
 #define THREADS_MAX 48
 #define UNUSED_MS 1000
+#define FRESH_MS 250
 
 struct fetch {
 	char *key;
@@ -14,6 +16,7 @@ struct fetch {
 	/* Under the fetcher's lock: */
 	bool arrived; /* bytes or err is set */
 	bool running;
+	bool read_to_end;
 	int64_t used_ms;
 	GBytes *bytes;
 	struct afs_error err;
@@ -122,23 +125,35 @@ static uint64_t memory_of(const struct fetch *fetch)
 	return fetch->bytes ? g_bytes_get_size(fetch->bytes) : fetch->end - fetch->start;
 }
 
-static bool make_room(struct afs_fetcher *fetcher, uint64_t size)
+/* What has been read to its end, or else what has lain longest. A stream does not push out what it is about
+ * to read. */
+static struct fetch *choose_victim(const struct afs_fetcher *fetcher, bool for_a_stream)
 {
-	GList *link = fetcher->fetches.head;
+	struct fetch *victim = NULL;
 
-	for (GList *each = link; each; each = each->next)
-		size += memory_of(each->data);
+	for (GList *link = fetcher->fetches.head; link; link = link->next) {
+		struct fetch *fetch = link->data;
+
+		if (!fetch->running && fetch->read_to_end)
+			return fetch;
+		if (!fetch->running && (!victim || fetch->used_ms < victim->used_ms))
+			victim = fetch;
+	}
+	return victim && for_a_stream && afs_system.monotonic_ms() - victim->used_ms < FRESH_MS ? NULL
+												: victim;
+}
+
+static bool make_room(struct afs_fetcher *fetcher, uint64_t size, bool for_a_stream)
+{
+	for (GList *link = fetcher->fetches.head; link; link = link->next)
+		size += memory_of(link->data);
 	while (size > fetcher->budget_bytes || fetcher->fetches.length >= FETCHES_KEPT_MAX) {
-		if (!link)
+		struct fetch *victim = choose_victim(fetcher, for_a_stream);
+
+		if (!victim)
 			return false;
-
-		struct fetch *oldest = link->data;
-
-		link = link->next;
-		if (!oldest->running) {
-			size -= memory_of(oldest);
-			drop(fetcher, oldest);
-		}
+		size -= memory_of(victim);
+		drop(fetcher, victim);
 	}
 	return true;
 }
@@ -146,7 +161,7 @@ static bool make_room(struct afs_fetcher *fetcher, uint64_t size)
 /* Returns a reference, or NULL if span is optional and there is no room. */
 static struct fetch *launch(struct afs_fetcher *fetcher, struct afs_span span, unsigned flags)
 {
-	bool room = make_room(fetcher, span.end - span.start);
+	bool room = make_room(fetcher, span.end - span.start, flags & AFS_FETCH_BULK);
 
 	if ((flags & AFS_FETCH_OPTIONAL) && (!room || !fetcher->threads))
 		return NULL;
@@ -197,6 +212,7 @@ static GBytes *slice(struct fetch *fetch, struct afs_span span)
 	size_t start = MIN(span.start - fetch->start, size), end = MIN(span.end - fetch->start, size);
 
 	fetch->used_ms = afs_system.monotonic_ms();
+	fetch->read_to_end |= (fetch->flags & AFS_FETCH_BULK) && size - end < AFS_FRAME_MAX / 4;
 	return g_bytes_new_from_bytes(fetch->bytes, start, end - start);
 }
 

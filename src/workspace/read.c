@@ -16,6 +16,7 @@ struct reading {
 	GArray *frames; /* those that the parts need, and then those to fetch ahead */
 	guint needed_frames;
 	bool streaming;
+	uint64_t ino, ahead_start, listed_end; /* the last is how far frames reaches in the file */
 	uint64_t file_size, state_version;
 };
 
@@ -30,6 +31,7 @@ static int add_frame(void *arg, const struct afs_segment *segment)
 
 	if (segment->kind == AFS_SEGMENT_STORED)
 		g_array_append_vals(reading->frames, segment->frame, 1);
+	reading->listed_end = segment->end;
 	return 0;
 }
 
@@ -70,9 +72,17 @@ static int plan(struct afs_txn *txn, uint64_t ino, uint64_t offset, size_t size,
 		afs_readahead_follow(&ws->readahead, &ws->reader->budget, &inode, offset, end);
 
 	reading->streaming = ahead.streaming;
-	/* Only a guess, so a page that is not here just cuts it short. */
-	if (afs_filemap_walk(txn, inode.ino, ahead.start, ahead.end, add_frame, reading) < 0)
-		txn->call->err.code = 0;
+	reading->ino = inode.ino;
+	reading->ahead_start = reading->listed_end = ahead.start;
+	if (afs_filemap_walk(txn, inode.ino, ahead.start, ahead.end, add_frame, reading) == 0)
+		return 0;
+	/* Only a guess, so this read does not wait for a page that is not here. A later one goes on from it.
+	 */
+	txn->call->err.code = 0;
+	if (txn->view.missed) {
+		afs_readahead_retreat(&ws->readahead, inode.ino, reading->listed_end);
+		afs_reader_fetch_page_ahead(ws->reader, &txn->view.missed_ref, txn->view.missed_parent);
+	}
 	return 0;
 }
 
@@ -83,6 +93,11 @@ static void prefetch(struct afs_workspace *ws, const struct reading *reading, gu
 	for (guint i = first; i < end && !prefetch.full; i++)
 		afs_prefetch_add(&prefetch, &g_array_index(reading->frames, struct afs_ref, i));
 	afs_prefetch_flush(&prefetch);
+	if (prefetch.full && reading->streaming && end > reading->needed_frames) {
+		AFS_LOCKED(&ws->lock);
+
+		afs_readahead_retreat(&ws->readahead, reading->ino, reading->ahead_start);
+	}
 }
 
 static void fetch_neighbours(struct afs_workspace *ws, const struct afs_ref *frame)

@@ -42,7 +42,7 @@ static uint64_t window_of(const struct afs_readahead *ahead, const struct afs_bu
 			  ahead->clock - other->used < AFS_READ_STREAMS;
 	}
 	/* Less than the budget, so that fetching ahead does not push out what it fetched before. */
-	return MIN(MAX(read * WINDOW_GROWTH, FIRST_WINDOW_BYTES), budget->fetches * 2 / 3 / (rivals + 1));
+	return MIN(MAX(read * WINDOW_GROWTH, FIRST_WINDOW_BYTES), budget->fetches * 3 / 4 / (rivals + 1));
 }
 
 struct afs_read_plan afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *budget,
@@ -66,6 +66,14 @@ struct afs_read_plan afs_readahead_follow(struct afs_readahead *ahead, const str
 		return (struct afs_read_plan){ .streaming = plan.streaming };
 	stream->fetched = plan.end;
 	return plan;
+}
+
+void afs_readahead_retreat(struct afs_readahead *ahead, uint64_t ino, uint64_t offset)
+{
+	for (struct afs_read_stream *stream = ahead->streams; stream < ahead->streams + AFS_READ_STREAMS;
+	     stream++)
+		if (stream->ino == ino)
+			stream->fetched = MIN(stream->fetched, offset);
 }
 
 bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref *frame)

@@ -35,5 +35,8 @@ struct afs_read_plan {
 struct afs_read_plan afs_readahead_follow(struct afs_readahead *ahead, const struct afs_budget *budget,
 					  const struct afs_inode *inode, uint64_t start, uint64_t end);
 
+/* What was planned for ino from offset on could not be asked for, and should be planned again. */
+void afs_readahead_retreat(struct afs_readahead *ahead, uint64_t ino, uint64_t offset);
+
 /* Notes that a frame of a small file was not on this host, and says whether to fetch all of its pack. */
 bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref *frame);

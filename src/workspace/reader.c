@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/system.h"
+
 #define SIBLING_REACH (512 * AFS_KIB)
 #define DOWNLOAD_ATTEMPTS 2 /* the first may have been damaged on its way */
 #define MERGE_GAP (256 * AFS_KIB)
@@ -31,6 +33,7 @@ void afs_reader_free(struct afs_reader *reader)
 {
 	if (!reader)
 		return;
+	g_clear_pointer(&reader->ahead.thread, g_thread_join);
 	afs_fetcher_free(reader->fetcher);
 	afs_lru_free(reader->frames);
 	afs_lru_free(reader->pages);
@@ -228,6 +231,32 @@ int afs_reader_fetch_page(struct afs_reader *reader, struct afs_call *call, cons
 		}
 	}
 	return fail_damaged(reader, call, key, ref);
+}
+
+static void *fetch_ahead(void *arg)
+{
+	struct afs_reader *reader = arg;
+	AFS_AUTO(afs_page) *page = NULL;
+
+	afs_reader_fetch_page(reader, &(struct afs_call){ .may_wait = true }, &reader->ahead.ref,
+			      reader->ahead.parent, &page);
+	afs_page_unref(reader->ahead.parent);
+	reader->ahead.busy = false;
+	return NULL;
+}
+
+void afs_reader_fetch_page_ahead(struct afs_reader *reader, const struct afs_ref *ref,
+				 struct afs_page *parent)
+{
+	AFS_LOCKED(&reader->ahead.lock);
+
+	if (!afs_system.threaded || reader->ahead.busy)
+		return;
+	g_clear_pointer(&reader->ahead.thread, g_thread_join);
+	reader->ahead.busy = true;
+	reader->ahead.ref = *ref;
+	reader->ahead.parent = afs_page_ref(parent);
+	reader->ahead.thread = g_thread_new("afs-ahead", fetch_ahead, reader);
 }
 
 void afs_prefetch_flush(struct afs_prefetch *prefetch)

@@ -14,6 +14,14 @@ struct afs_reader {
 	struct afs_budget budget;
 	struct afs_fetcher *fetcher;
 	struct afs_lru *frames, *pages;
+	/* The page being fetched ahead. While it is busy, ref and parent are its thread's. */
+	struct {
+		GMutex lock;
+		atomic_bool busy;
+		GThread *thread;
+		struct afs_ref ref;
+		struct afs_page *parent;
+	} ahead;
 	atomic_uint_fast64_t cache_hits, cache_misses;
 };
 
@@ -36,6 +44,9 @@ struct afs_page *afs_reader_find_page(struct afs_reader *reader, const struct af
 /* Fetches the page. With its parent given, the siblings stored near it come in the same request. */
 int afs_reader_fetch_page(struct afs_reader *reader, struct afs_call *call, const struct afs_ref *ref,
 			  const struct afs_page *parent, struct afs_page **ret);
+/* The same in the background, unless another is on its way. */
+void afs_reader_fetch_page_ahead(struct afs_reader *reader, const struct afs_ref *ref,
+				 struct afs_page *parent);
 /* Puts pages in the SQLite cache. stored holds the bytes of their object from offset on. */
 void afs_reader_keep_pages(struct afs_reader *reader, const struct afs_ref *refs, size_t count,
 			   struct afs_bytes stored, uint64_t offset);
