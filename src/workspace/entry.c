@@ -5,6 +5,7 @@
 #define MANIFEST_MAX (16 * AFS_MIB)
 #define DELTA_MAX (4 * AFS_MIB) /* so that a manifest that was read can always be written again */
 #define LIST_MAX 20000
+#define KIND_YIELDS 0x80
 
 struct header {
 	char magic[4];
@@ -176,7 +177,7 @@ GBytes *afs_entry_encode(const struct afs_entry *entry, GByteArray *frames)
 	guint start = out->len;
 	struct header header = {
 		.version = GUINT16_TO_LE(AFS_FORMAT_VERSION),
-		.kind = (uint8_t)entry->kind,
+		.kind = (uint8_t)(entry->kind | (entry->yields ? KIND_YIELDS : 0)),
 		.number = GUINT64_TO_LE(entry->self.number),
 		.id = entry->self.id,
 		.epoch = GUINT64_TO_LE(entry->epoch),
@@ -307,13 +308,14 @@ static int take_manifest(GBytes *manifest, struct afs_entry *entry, struct afs_e
 
 static bool take_header(const struct header *header, struct afs_entry *entry)
 {
-	entry->kind = header->kind;
+	entry->kind = header->kind & ~KIND_YIELDS;
+	entry->yields = header->kind & KIND_YIELDS;
 	entry->self = (struct afs_commit_id){ GUINT64_FROM_LE(header->number), header->id };
 	entry->epoch = GUINT64_FROM_LE(header->epoch);
 	entry->incarnation = GUINT64_FROM_LE(header->incarnation);
 	entry->time_ms = GINT64_FROM_LE(header->time_ms);
 	entry->base = (struct afs_commit_id){ GUINT64_FROM_LE(header->base_number), header->base_id };
-	return header->kind >= AFS_ENTRY_OPENING && header->kind <= AFS_ENTRY_TOMBSTONE &&
+	return entry->kind >= AFS_ENTRY_OPENING && entry->kind <= AFS_ENTRY_TOMBSTONE &&
 	       entry->self.number < INT64_MAX && entry->epoch <= entry->self.number &&
 	       entry->incarnation <= entry->epoch && entry->base.number < entry->self.number &&
 	       entry->time_ms >= 0;

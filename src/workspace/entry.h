@@ -53,6 +53,7 @@ struct afs_origin {
 
 struct afs_entry {
 	enum afs_entry_kind kind;
+	bool yields; /* its writer is housekeeping, which any other may displace */
 	struct afs_commit_id self;
 	uint64_t epoch;       /* the number of its writer's opening */
 	uint64_t incarnation; /* the first epoch since the id was last deleted */

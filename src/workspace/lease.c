@@ -6,8 +6,6 @@
 #include "base/system.h"
 
 #define BODY_MAX 4096
-/* Dates are in whole seconds. A mount's usual retries outlast this. */
-#define ANNOUNCE_MS 1400
 
 void afs_lease_parse(struct afs_bytes body, struct afs_lease *lease)
 {
@@ -85,21 +83,20 @@ int afs_lease_time_left(struct afs_store *store, const char *session, const stru
 	const struct afs_entry *newest = head->newest;
 
 	*ret_ms = 0;
-	if (!newest || newest->kind == AFS_ENTRY_CLOSED || newest->kind == AFS_ENTRY_TOMBSTONE)
+	if (!newest || newest->kind == AFS_ENTRY_CLOSED || newest->kind == AFS_ENTRY_TOMBSTONE ||
+	    newest->yields)
 		return 0;
 	if (afs_lease_read(store, session, ret_lease, err) < 0)
 		return afs_error_result(err);
 
-	/* A short command holds no lease, and its entries' dates stand in. A writer that has not announced
-	 * itself at all has only just opened, or is housekeeping and may be displaced. */
+	/* A short command holds no lease, and its entries' dates stand in. So they do for a writer that has
+	 * only just opened, or whose live object a late request has replaced or deleted. */
 	bool announced = ret_lease->epoch == newest->epoch;
 	int64_t seen_ms = announced && ret_lease->held ? MAX(ret_lease->object.modified_ms, head->modified_ms)
 						       : head->modified_ms;
-	int64_t grace_ms = newest->kind == AFS_ENTRY_OPENING ? ANNOUNCE_MS : 0,
-		life_ms = announced ? AFS_LEASE_LAPSE_MS : grace_ms;
 
 	if (!announced)
 		g_strlcpy(ret_lease->holder, "another agentfs process", sizeof(ret_lease->holder));
-	*ret_ms = CLAMP(seen_ms + life_ms - afs_store_now_ms(store), 0, life_ms);
+	*ret_ms = CLAMP(seen_ms + AFS_LEASE_LAPSE_MS - afs_store_now_ms(store), 0, AFS_LEASE_LAPSE_MS);
 	return 0;
 }

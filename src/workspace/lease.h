@@ -25,7 +25,7 @@ int afs_lease_write(struct afs_store *store, const char *session, struct afs_lea
 /* Records an access by a reader. A lease that holds is left alone. Failure is no reason not to read. */
 void afs_lease_touch(struct afs_store *store, const char *session);
 
-/* How much longer the writer of head's newest entry counts as alive: 0 if it has closed or lapsed.
- * Fills ret_lease unless head is closed. */
+/* How much longer the writer of head's newest entry counts as alive: 0 if it has closed, lapsed or
+ * yields. Fills ret_lease unless it has closed or yields. */
 int afs_lease_time_left(struct afs_store *store, const char *session, const struct afs_head *head,
 			struct afs_lease *ret_lease, int64_t *ret_ms, struct afs_error *err);

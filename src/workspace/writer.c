@@ -146,6 +146,7 @@ static int try_open(struct attempt *attempt, struct afs_error *err)
 		return afs_error_result(err);
 	afs_entry_unref(attempt->opening);
 	attempt->opening = new_opening(&attempt->head);
+	attempt->opening->yields = config->presence == AFS_PRESENCE_NONE;
 	/* Until the opening exists, a crash leaves the dead writer's entry the newest. */
 	if (claim(attempt,
 		  afs_claim_covers(&config->dead, attempt->head.newest) ? attempt->head.newest->epoch : 0,
@@ -192,6 +193,7 @@ int afs_writer_open(const struct afs_writer_config *config, struct afs_writer **
 					     .session = g_strdup(config->session),
 					     .epoch = attempt.opening->epoch,
 					     .incarnation = attempt.opening->incarnation,
+					     .yields = attempt.opening->yields,
 					     .number = attempt.opening->epoch,
 					     .lease = attempt.lease,
 					     .commit = inherit_manifest(&attempt) };
@@ -223,6 +225,7 @@ struct afs_entry *afs_writer_draft(const struct afs_writer *writer, enum afs_ent
 
 	g_assert(!writer->pending);
 	draft->kind = kind;
+	draft->yields = writer->yields;
 	draft->self = (struct afs_commit_id){ writer->number + 1, afs_id_new() };
 	draft->epoch = writer->epoch;
 	draft->incarnation = writer->incarnation;

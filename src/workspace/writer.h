@@ -47,6 +47,7 @@ struct afs_writer {
 	struct afs_store *store;
 	char *session;
 	uint64_t epoch, incarnation;
+	bool yields;
 	uint64_t number; /* of its last confirmed entry */
 	struct afs_entry
 		*commit; /* the manifest that the next builds on; NULL while the session has no files */
