@@ -5,28 +5,7 @@
 #include "cli.h"
 #include "transfer/export.h"
 
-#define UTF8_BYTES_MAX 4
-
 static uint64_t expansion_max = AFS_EXPANSION_DEFAULT;
-
-/* Returns how much it printed. Unless this is the end, it leaves a character that may be cut off. */
-static size_t print_for_terminal(const char *text, size_t size, bool is_end)
-{
-	size_t at = 0;
-
-	while (at < size && (is_end || size - at >= UTF8_BYTES_MAX)) {
-		gunichar c = g_utf8_get_char_validated(text + at, (gssize)(size - at));
-		bool is_layout =
-			c == '\n' || c == '\t' || (c == '\r' && at + 1 < size && text[at + 1] == '\n');
-
-		if (is_layout || (g_unichar_validate(c) && g_unichar_isprint(c)))
-			for (int left = g_unichar_to_utf8(c, NULL); left; left--)
-				putchar(text[at++]);
-		else
-			printf("\\x%02x", (unsigned char)text[at++]);
-	}
-	return at;
-}
 
 static int print_content(struct afs_file_stream *stream, struct afs_error *err)
 {

@@ -41,19 +41,6 @@ static const struct afs_omission *omission_at(const struct afs_changes *changes,
 	return &g_array_index(changes->omitted, struct afs_omission, index);
 }
 
-static void print_harmless(struct afs_bytes line)
-{
-	for (size_t start = 0, end = 0; start < line.size; start = ++end) {
-		while (end < line.size && line.data[end] && line.data[end] != '\t')
-			end++;
-
-		g_autofree char *run = g_strndup((const char *)line.data + start, end - start);
-		g_autofree char *shown = afs_printable(run);
-
-		printf("%s%s", shown, end == line.size ? "" : line.data[end] ? "\t" : "\\x00");
-	}
-}
-
 static void print_colored(const struct diff_style *style, enum afs_patch_line kind, struct afs_bytes text)
 {
 	const char *color = style->color && text.size ? colors[kind] : NULL;
@@ -61,7 +48,7 @@ static void print_colored(const struct diff_style *style, enum afs_patch_line ki
 	if (color)
 		fputs(color, stdout);
 	if (style->terminal)
-		print_harmless(text);
+		print_for_terminal((const char *)text.data, text.size, true);
 	else
 		fwrite(text.data, 1, text.size, stdout);
 	if (color)

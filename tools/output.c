@@ -23,6 +23,24 @@ void print_line(const char *format, ...)
 	puts(g_strchomp(line));
 }
 
+size_t print_for_terminal(const char *text, size_t size, bool is_end)
+{
+	size_t at = 0;
+
+	while (at < size && (is_end || size - at >= UTF8_BYTES_MAX)) {
+		gunichar c = g_utf8_get_char_validated(text + at, (gssize)(size - at));
+		bool is_layout =
+			c == '\n' || c == '\t' || (c == '\r' && at + 1 < size && text[at + 1] == '\n');
+
+		if (is_layout || (g_unichar_validate(c) && g_unichar_isprint(c)))
+			for (int left = g_unichar_to_utf8(c, NULL); left; left--)
+				putchar(text[at++]);
+		else
+			printf("\\x%02x", (unsigned char)text[at++]);
+	}
+	return at;
+}
+
 void print_json(const json_t *value)
 {
 	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));

@@ -5,6 +5,8 @@
 #include "base/system.h"
 
 #define SIBLING_REACH (512 * AFS_KIB)
+#define LARGE_BRANCH 256
+#define LONE_PAGES_MAX 32
 #define DOWNLOAD_ATTEMPTS 2 /* the first may have been damaged on its way */
 #define MERGE_GAP (256 * AFS_KIB)
 
@@ -197,11 +199,13 @@ int afs_reader_fetch_page(struct afs_reader *reader, struct afs_call *call, cons
 {
 	g_autofree char *key = afs_ref_key(ref);
 	struct afs_span span = span_of(key, ref), wanted = span;
-	g_autoptr(GArray) refs = gather_siblings(ref, parent, &span);
+	/* In a large tree, a few lookups are unlikely to want each other's neighbours. Many are a scan. */
+	bool alone = parent && parent->count > LARGE_BRANCH && reader->lone_pages++ < LONE_PAGES_MAX;
+	g_autoptr(GArray) refs = gather_siblings(ref, alone ? NULL : parent, &span);
 
 	/* A root is written last, so the pages just before it are those most likely to be wanted next. */
 	if (!parent)
-		wanted.start -= MIN(wanted.start, 2 * SIBLING_REACH);
+		wanted.start -= MIN(wanted.start, SIBLING_REACH);
 	else
 		wanted = span;
 

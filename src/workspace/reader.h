@@ -22,7 +22,7 @@ struct afs_reader {
 		struct afs_ref ref;
 		struct afs_page *parent;
 	} ahead;
-	atomic_uint_fast64_t cache_hits, cache_misses;
+	atomic_uint_fast64_t cache_hits, cache_misses, lone_pages;
 };
 
 /* Borrows store and cache. 0 gives the default deadline or memory budget. */
