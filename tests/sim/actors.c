@@ -7,11 +7,15 @@
 #include "ledger.h"
 #include "losses.h"
 #include "model.h"
+#include "workspace/discard.h"
+#include "workspace/history.h"
+#include "workspace/internal.h"
+#include "workspace/tidy.h"
 
 struct mount {
 	struct sim_process *process;
 	bool fsync_local;
-	bool ending, has_background, operating;
+	bool ending, has_background, collecting, operating;
 	struct sim_actor *joining;
 };
 
@@ -23,7 +27,7 @@ static void check_saved(const struct sim_process *process, unsigned version, int
 	if (rc < 0)
 		sim_require_cause(process, err);
 	else
-		sim_require(sim_includes(sim_head_version(process->session), version),
+		sim_require(sim_was_saved(process->session, version),
 			    "P1: version %u was reported saved, but the session has %u", version,
 			    sim_head_version(process->session));
 }
@@ -89,6 +93,22 @@ static void act_in_background(void *arg)
 	sim_wake(&mount->joining);
 }
 
+/* Stands in for the thread that collects and repacks. */
+static void act_as_collector(void *arg)
+{
+	struct mount *mount = arg;
+	struct sim_process *process = sim_self()->process = mount->process;
+	struct afs_collected collected;
+	struct afs_error err;
+
+	if (afs_workspace_collect(process->ws, &collected, &err) == 0)
+		sim_count("a mount collected");
+	else if (!mount->ending)
+		sim_require_cause(process, &err);
+	mount->collecting = false;
+	sim_wake(&mount->joining);
+}
+
 static int open_for_writing(struct sim_process *process, struct afs_workspace_config config,
 			    struct afs_error *err)
 {
@@ -110,8 +130,8 @@ static int open_for_writing(struct sim_process *process, struct afs_workspace_co
 	sim_trace("mounted version %u in epoch %" PRIu64 ". %s", process->version, status.epoch,
 		  status.rescued);
 	sim_count("mounted for writing");
-	sim_require(sim_includes(process->version, before), "P4: a new mount has version %u, which lacks %u",
-		    process->version, before);
+	sim_require(process->outlived || sim_includes(process->version, before),
+		    "P4: a new mount has version %u, which lacks %u", process->version, before);
 	sim_check_replayed(process);
 	return 0;
 }
@@ -152,7 +172,11 @@ static void work(struct mount *mount)
 	for (unsigned steps = busy ? 24 : 1 + sim_below(12); steps > 0 && !process->dead; steps--) {
 		operate(mount);
 		if (sim_one_in(8))
-			sim_edit(process, !mount->has_background);
+			sim_edit(process, !mount->has_background && !mount->collecting);
+		if (!mount->collecting && sim_one_in(busy ? 4 : 12)) {
+			mount->collecting = true;
+			sim_spawn("collector", sim_span_ms(6), act_as_collector, mount);
+		}
 		if (busy && steps < 10 && sim_one_in(3))
 			sim_spawn("forker", 0, sim_act_as_late_forker, (void *)process->session);
 		if (busy || sim_one_in(7))
@@ -164,6 +188,19 @@ static void work(struct mount *mount)
 		sim_sleep(!busy && sim_one_in(8) ? sim_span_ms(12) : sim_delay_ms());
 		sim_crash_point();
 	}
+}
+
+/* As an import that failed does. */
+static void discard(struct sim_process *process)
+{
+	struct afs_workspace_config config = { .store = process->store, .session = process->session };
+	struct afs_error err;
+
+	process->deletes = true;
+	if (afs_session_discard(&config, process->epoch, &err) == 0)
+		sim_count("discarded");
+	else
+		sim_require_cause(process, &err);
 }
 
 /* True if it crashed. */
@@ -184,12 +221,16 @@ static bool mount_and_work(struct sim_host *host, const char *session)
 			sim_spawn("background", sim_span_ms(6), act_in_background, &mount);
 		work(&mount);
 		mount.ending = true;
-		if (mount.has_background)
+		while (mount.has_background)
 			sim_park(&mount.joining);
 		for (unsigned tries = sim_below(4);
 		     tries > 0 && !process->dead && unmount(process, &err) < 0;)
 			tries--;
+		while (mount.collecting)
+			sim_park(&mount.joining);
 		check_displacement(process, at_mount.rescued);
+		if (at_mount.created && process->ws->saving.closed && sim_one_in(5))
+			discard(process);
 	}
 	sim_process_end(process);
 	return process->dead;
@@ -211,6 +252,13 @@ static void act_as_writer(void *arg G_GNUC_UNUSED)
 	}
 }
 
+static bool is_retained(const struct sim_process *process)
+{
+	const struct afs_entry *manifest = sim_manifest(process->session);
+
+	return manifest && afs_history_find_number(manifest, afs_workspace_status(process->ws).commit);
+}
+
 static void act_as_reader(void *arg G_GNUC_UNUSED)
 {
 	struct sim_process *process = sim_process_start(sim_any_host(), sim_any_session());
@@ -222,12 +270,14 @@ static void act_as_reader(void *arg G_GNUC_UNUSED)
 	int rc = afs_workspace_open(&config, &process->ws, &call.err);
 
 	if (rc < 0) {
-		sim_require(rc != -ENOENT || !before, "P4: a reader finds no session");
+		sim_require(rc != -ENOENT || !before || process->outlived, "P4: a reader finds no session");
 	} else if ((rc = sim_observe(process->ws, &call, &seen)) < 0) {
-		sim_require(rc == -EIO, "P7: a read gave: %s", g_strerror(-rc));
-		sim_count("a reader got EIO");
+		sim_require(rc == -EIO || (rc == -ESTALE && !is_retained(process)), "P7: a read gave: %s",
+			    g_strerror(-rc));
+		sim_count(rc == -EIO ? "a reader got EIO" : "a reader's commit was collected");
 	} else {
-		sim_require(sim_stamp_between(seen, sim_head_version(process->session), before),
+		sim_require(process->outlived ||
+				    sim_stamp_between(seen, sim_head_version(process->session), before),
 			    "P4: a reader sees version %u; the session had %u", seen, before);
 		sim_count("a reader saw a whole tree");
 	}

@@ -10,7 +10,7 @@
 #include "workspace/fork.h"
 
 static void check_child(const struct sim_process *process, const char *child, uint64_t commit,
-			const struct afs_error *result)
+			unsigned deletions, const struct afs_error *result)
 {
 	const struct afs_entry *manifest = sim_manifest(child);
 
@@ -22,6 +22,8 @@ static void check_child(const struct sim_process *process, const char *child, ui
 		sim_count("fork: the commit was dropped");
 	} else if (result->code) {
 		sim_require_cause(process, result);
+	} else if (sim_deletions(child) > deletions) {
+		sim_count("fork: deleted at once");
 	} else {
 		sim_require(sim_founder(child) == process && manifest->origin.commit.number == commit &&
 				    strcmp(manifest->origin.session, process->session) == 0,
@@ -35,25 +37,31 @@ static void check_child(const struct sim_process *process, const char *child, ui
 static void fork_at(const char *parent, const char *at)
 {
 	struct sim_process *process = sim_process_start(sim_any_host(), parent);
-	unsigned first = 1 + sim_below(SIM_SESSIONS - 1), before = sim_head_version(parent);
+	unsigned first = sim_deletions(sim_sessions[0]) && sim_one_in(2) ? 0
+									 : 1 + sim_below(SIM_SESSIONS - 1),
+		 before = sim_head_version(parent);
 	struct afs_fork_request request = { .writer.store = process->store,
 					    .parent.at = at,
 					    .children = sim_sessions + first,
 					    .count = 1 + sim_below(SIM_SESSIONS - first) };
 	struct afs_error results[SIM_SESSIONS], err;
+	unsigned deletions[SIM_SESSIONS] = { 0 };
 	uint64_t commit = 0;
 
+	for (size_t i = 0; i < request.count; i++)
+		deletions[i] = sim_deletions(request.children[i]);
 	g_strlcpy(request.parent.session, parent, sizeof(request.parent.session));
 
 	int rc = afs_fork_many(&request, &commit, results, &err);
 
-	if (rc < 0 && rc != -ENOENT)
+	if (rc < 0 && rc != -ENOENT && rc != -ESTALE)
 		sim_require_cause(process, &err);
-	sim_require(rc != -ENOENT || at || !before, "P4: a fork finds no parent");
-	sim_require(rc < 0 || at || sim_includes(sim_commit_version(parent, commit), before),
+	sim_require(rc != -ENOENT || at || !before || process->outlived, "P4: a fork finds no parent");
+	sim_require(rc < 0 || at || process->outlived ||
+			    sim_includes(sim_commit_version(parent, commit), before),
 		    "P4: a fork of the newest commit lacks version %u", before);
 	for (size_t i = 0; rc == 0 && i < request.count; i++)
-		check_child(process, request.children[i], commit, &results[i]);
+		check_child(process, request.children[i], commit, deletions[i], &results[i]);
 	sim_process_end(process);
 }
 

@@ -27,6 +27,7 @@ struct sim_process {
 	bool contested;                      /* another host has opened its session since it started */
 	const struct sim_process *successor; /* the first to open its session after it did */
 	bool drains, deletes;
+	bool outlived;  /* its session has been deleted since it started */
 	bool editing;   /* a snapshot or rollback is under way */
 	unsigned named; /* a bit for each of sim_snapshots that it has set out to change */
 	uint64_t epoch;

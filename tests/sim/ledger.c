@@ -24,6 +24,8 @@ struct session {
 	GHashTable *fences;   /* the numbers of openings and tombstones */
 	GHashTable *freed;    /* the numbers of entries that have been deleted */
 	GHashTable *timely;   /* the keys of pins that came while their commit was retained */
+	GHashTable *needs;    /* by commit number, the set of keys that reading all its files took */
+	GArray *deleted;      /* the version that each tombstone ended */
 };
 
 static GHashTable *sessions;
@@ -37,6 +39,8 @@ static void session_free(void *arg)
 	g_hash_table_unref(session->fences);
 	g_hash_table_unref(session->freed);
 	g_hash_table_unref(session->timely);
+	g_hash_table_unref(session->needs);
+	g_array_unref(session->deleted);
 	g_free(session);
 }
 
@@ -56,6 +60,8 @@ static struct session *session_of(const char *name)
 		session->fences = g_hash_table_new(NULL, NULL);
 		session->freed = g_hash_table_new(NULL, NULL);
 		session->timely = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+		session->needs = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+		session->deleted = g_array_new(FALSE, FALSE, sizeof(unsigned));
 		g_hash_table_insert(sessions, g_strdup(name), session);
 	}
 	return session;
@@ -64,6 +70,26 @@ static struct session *session_of(const char *name)
 unsigned sim_head_version(const char *session)
 {
 	return session_of(session)->version;
+}
+
+unsigned sim_deletions(const char *session)
+{
+	return session_of(session)->deleted->len;
+}
+
+bool sim_was_saved(const char *name, unsigned version)
+{
+	const struct session *session = session_of(name);
+
+	for (guint i = 0; i < session->deleted->len; i++)
+		if (sim_includes(g_array_index(session->deleted, unsigned, i), version))
+			return true;
+	return sim_includes(session->version, version);
+}
+
+GList *sim_used_ids(void)
+{
+	return g_list_sort(g_hash_table_get_keys(sessions), (GCompareFunc)strcmp);
 }
 
 uint64_t sim_newest_epoch(const char *session)
@@ -100,9 +126,9 @@ uint64_t sim_snapshot_commit(const struct afs_entry *manifest, const char *name)
 }
 
 /* What a new host would see if all others were lost now. */
-static unsigned read_stamp(const char *name, const char *at)
+static unsigned read_stamp(const char *name, const char *at, GHashTable *read_keys)
 {
-	AFS_AUTO(afs_store) *store = sim_store_new(NULL);
+	AFS_AUTO(afs_store) *store = sim_store_new_recording(read_keys);
 	AFS_AUTO(afs_workspace) *ws = NULL;
 	struct afs_workspace_config config = { .store = store, .session = name, .at = at, .read_only = true };
 	struct afs_call call = { .may_wait = true };
@@ -149,6 +175,8 @@ static unsigned version_of(const struct sim_process *sender, const char *name, c
 	if (!session->manifest && *entry->origin.session) {
 		const struct afs_entry *parent = sim_manifest(entry->origin.session);
 
+		if (parent && strcmp(parent->origin.session, name) == 0)
+			sim_count("commit: an id forked again from its own fork");
 		sim_count(parent && *parent->origin.session ? "commit: fork of a fork" : "commit: fork");
 		return sim_commit_version(entry->origin.session, entry->origin.commit.number);
 	}
@@ -189,7 +217,8 @@ static void check_history(const struct sim_process *sender, const char *name, co
 static void check_commit(const struct sim_process *sender, const char *name, struct afs_entry *entry)
 {
 	struct session *session = session_of(name);
-	unsigned stamp = read_stamp(name, NULL), version = version_of(sender, name, entry, stamp);
+	GHashTable *needs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	unsigned stamp = read_stamp(name, NULL, needs), version = version_of(sender, name, entry, stamp);
 
 	sim_trace("commit %" PRIu64 " of %s holds version %u", entry->self.number, name, version);
 	sim_require(sim_version(version)->stamp == stamp,
@@ -204,6 +233,7 @@ static void check_commit(const struct sim_process *sender, const char *name, str
 	afs_entry_unref(session->manifest);
 	session->manifest = afs_entry_ref(entry);
 	session->version = version;
+	g_hash_table_insert(session->needs, GSIZE_TO_POINTER(entry->self.number), needs);
 	g_hash_table_insert(session->versions, GSIZE_TO_POINTER(entry->self.number),
 			    GUINT_TO_POINTER(version));
 	sim_count(entry->state.delta && entry->state.delta->count ? "commit: delta" : "commit: checkpoint");
@@ -225,7 +255,8 @@ static void check_opening(struct sim_process *sender, const char *name)
 	for (guint i = 0; i < sim_processes()->len; i++) {
 		struct sim_process *process = sim_processes()->pdata[i];
 
-		if (process->host == sender->host || strcmp(process->session, name) != 0)
+		if ((process->host == sender->host && !sender->deletes) ||
+		    strcmp(process->session, name) != 0)
 			continue;
 		process->contested = true;
 		sim_require(sender->takeover || !leased || process->epoch != session->epoch,
@@ -240,16 +271,17 @@ static void check_tombstone(const struct sim_process *sender, const char *name)
 	struct session *session = session_of(name);
 
 	sim_require(!session->manifest || sender->deletes, "P1: %s was deleted, and had files", name);
-	for (guint i = 0; i < sim_processes()->len; i++) {
+	for (guint i = 0; session->manifest && i < sim_processes()->len; i++) {
 		struct sim_process *process = sim_processes()->pdata[i];
 
-		if (strcmp(process->session, name) == 0 && sim_includes(session->version, process->owed))
-			process->owed = 0;
+		process->outlived |= strcmp(process->session, name) == 0;
 	}
+	if (session->manifest)
+		g_array_append_val(session->deleted, session->version);
+	sim_count(session->manifest ? "tombstone: files deleted" : "tombstone: no files");
 	g_clear_pointer(&session->manifest, afs_entry_unref);
 	session->founder = NULL;
 	session->version = 0;
-	sim_count("tombstone");
 }
 
 static void check_entry(struct sim_process *sender, const char *name, GBytes *body)
@@ -313,16 +345,43 @@ void sim_ledger_stored(struct sim_process *sender, const char *key, GBytes *body
 		note_pin(session_of(name), key, body);
 }
 
-static void check_still_whole(const char *name, const struct afs_entry *manifest, bool read_commits)
+static uint64_t retained_number(const struct afs_entry *manifest, guint index)
 {
+	return g_array_index(manifest->retained, struct afs_retained, index).commit.number;
+}
+
+void sim_ledger_check_history(void)
+{
+	g_autoptr(GList) names = sim_used_ids();
+
+	for (const GList *name = names; name; name = name->next) {
+		const struct afs_entry *manifest = sim_manifest(name->data);
+
+		for (guint i = 0; manifest && i < manifest->retained->len; i++) {
+			uint64_t number = retained_number(manifest, i);
+			g_autofree char *at = g_strdup_printf("%" PRIu64, number);
+
+			sim_require(read_stamp(name->data, at, NULL) ==
+					    sim_version(sim_commit_version(name->data, number))->stamp,
+				    "P8: commit %s of %s has changed", at, (char *)name->data);
+		}
+	}
+}
+
+/* Goes by what a reader fetched, so it shares nothing with the collector's marking. */
+static void check_not_needed(const char *name, const char *key)
+{
+	const struct session *session = session_of(name);
+	const struct afs_entry *manifest = session->manifest;
+
 	if (*manifest->origin.session)
 		check_pinned(name, &manifest->origin);
-	for (guint i = 0; read_commits && i < manifest->retained->len; i++) {
-		uint64_t number = g_array_index(manifest->retained, struct afs_retained, i).commit.number;
-		g_autofree char *at = g_strdup_printf("%" PRIu64, number);
+	for (guint i = 0; i < manifest->retained->len; i++) {
+		uint64_t number = retained_number(manifest, i);
 
-		sim_require(read_stamp(name, at) == sim_version(sim_commit_version(name, number))->stamp,
-			    "P8: commit %s of %s has changed", at, name);
+		sim_require(!g_hash_table_contains(
+				    g_hash_table_lookup(session->needs, GSIZE_TO_POINTER(number)), key),
+			    "P8: %s was deleted, and commit %" PRIu64 " of %s needs it", key, number, name);
 	}
 }
 
@@ -342,9 +401,11 @@ void sim_ledger_removed(const char *key)
 			    "invariant 2: %s must never be deleted", key);
 		g_hash_table_add(session->freed, GSIZE_TO_POINTER(number));
 	}
-	/* Sorted, since reading draws random numbers. */
-	names = g_list_sort(g_hash_table_get_keys(sessions), (GCompareFunc)strcmp);
+	sim_count(strstr(key, "/log/")    ? "deleted: entry"
+		  : strstr(key, "/pins/") ? "deleted: pin"
+					  : "deleted: pack");
+	names = sim_used_ids();
 	for (const GList *other = names; other; other = other->next)
 		if (sim_manifest(other->data))
-			check_still_whole(other->data, sim_manifest(other->data), !strstr(key, "/pins/"));
+			check_not_needed(other->data, key);
 }

@@ -14,9 +14,17 @@ void sim_ledger_begin(void);
 void sim_ledger_stored(struct sim_process *sender, const char *key, GBytes *body, GBytes *replaced);
 /* Checks that an object which has just been deleted was not needed. */
 void sim_ledger_removed(const char *key);
+/* Reads every retained commit of every session. */
+void sim_ledger_check_history(void);
 
 /* The version in a session's newest commit; 0 if it has none. */
 unsigned sim_head_version(const char *session);
+/* How often it has been deleted with files. */
+unsigned sim_deletions(const char *session);
+/* Whether the session has that version's work, or had it when it was deleted. */
+bool sim_was_saved(const char *session, unsigned version);
+/* Sorted, rescues included. The caller frees only the list. */
+GList *sim_used_ids(void);
 unsigned sim_commit_version(const char *session, uint64_t number);
 uint64_t sim_newest_epoch(const char *session);
 /* NULL if the session has no files. */

@@ -20,7 +20,7 @@ static bool may_be_rescued(const struct sim_process *earlier, const struct sim_p
 		if (drain->drains && drain != opener && shares_journals(drain, earlier))
 			return true;
 	}
-	return earlier->contested;
+	return earlier->contested || earlier->outlived;
 }
 
 void sim_check_replayed(const struct sim_process *process)
@@ -44,8 +44,7 @@ static bool is_in_store(const struct sim_process *process, unsigned version)
 {
 	g_autofree char *fork = rescue_name(process);
 
-	return sim_includes(sim_head_version(process->session), version) ||
-	       sim_includes(sim_head_version(fork), version);
+	return sim_was_saved(process->session, version) || sim_was_saved(fork, version);
 }
 
 static bool is_copy(const char *path, const struct sim_file *file, const bool *needed)
@@ -85,7 +84,7 @@ void sim_check_rescued(const struct sim_process *process, const char *where)
 	const char *place = *where ? strrchr(where, ' ') + 1 : process->session;
 
 	sim_require(*place == '/' ? is_salvaged(process, process->owed, place)
-				  : sim_includes(sim_head_version(place), process->owed),
+				  : sim_was_saved(place, process->owed),
 		    "P6: version %u is not in %s", process->owed, place);
 	if (*where)
 		sim_count(*place == '/' ? "displaced: named a directory" : "displaced: named a fork");
@@ -110,7 +109,7 @@ void sim_check_nothing_lost(void)
 	for (guint i = 0; i < sim_processes()->len; i++) {
 		const struct sim_process *process = sim_processes()->pdata[i];
 
-		if (sim_includes(sim_head_version(process->session), process->owed))
+		if (sim_was_saved(process->session, process->owed))
 			continue;
 		if (is_in_store(process, process->owed))
 			sim_count("in the end: work in a fork");
@@ -125,9 +124,10 @@ void sim_check_nothing_lost(void)
 void sim_require_cause(const struct sim_process *process, const struct afs_error *err)
 {
 	sim_trace("failed: %s", err->msg);
-	sim_require(process->dead || sim_suffers(SIM_FAILED_REQUEST) || sim_suffers(SIM_OUTAGE) ||
-			    sim_suffers(SIM_LOST_REPLY) || sim_suffers(SIM_DAMAGE) ||
-			    sim_suffers(SIM_PAUSE) ||
+	sim_require(process->dead || process->outlived || sim_suffers(SIM_FAILED_REQUEST) ||
+			    sim_suffers(SIM_OUTAGE) || sim_suffers(SIM_LOST_REPLY) ||
+			    sim_suffers(SIM_DAMAGE) || sim_suffers(SIM_PAUSE) ||
+			    sim_suffers(SIM_BROKEN_LISTING) || sim_suffers(SIM_SHORT_LISTING) ||
 			    (process->epoch && sim_newest_epoch(process->session) != process->epoch),
 		    "a call failed with no cause: %s", err->msg);
 }

@@ -17,6 +17,9 @@ static const struct {
 	[SIM_OUTAGE] = { "fault: outage", 10, 60 },
 	[SIM_LOST_REPLY] = { "fault: lost reply", 4, 40 },
 	[SIM_LATE_PUT] = { "fault: late PUT", 2, 12 },
+	[SIM_LATE_DELETE] = { "fault: late DELETE", 2, 12 },
+	[SIM_BROKEN_LISTING] = { "fault: listing broke off", 4, 40 },
+	[SIM_SHORT_LISTING] = { "fault: listing silently short", 2, 10 },
 	[SIM_PAUSE] = { "fault: pause", 8, 80 },
 	[SIM_KILL] = { "fault: daemon killed", 30, 200 },
 	[SIM_POWER_CUT] = { "fault: power cut", 20, 120 },
@@ -66,7 +69,7 @@ void sim_run_begin(uint64_t seed, bool verbose)
 	run.state = seed;
 	run.state = sim_random();
 	for (int i = 0; i < SIM_FAULTS; i++)
-		if (sim_one_in(i == SIM_DAMAGE ? 6 : 2))
+		if (sim_one_in(i == SIM_DAMAGE || i == SIM_SHORT_LISTING ? 6 : 2))
 			run.odds[i] = faults[i].commonest + sim_below(faults[i].rarest - faults[i].commonest);
 }
 

@@ -41,6 +41,7 @@ static uint64_t run_seed(uint64_t seed, bool trace)
 	sim_cast_recovery();
 	sim_schedule();
 	sim_check_nothing_lost();
+	sim_ledger_check_history();
 	sim_hosts_end();
 	return sim_run_fingerprint();
 }

@@ -19,6 +19,7 @@ struct view {
 	struct afs_store store;
 	struct sim_process *process;
 	int64_t outage_ends_ms;
+	GHashTable *read_keys;
 };
 
 struct upload {
@@ -129,6 +130,8 @@ static int get_object(struct afs_store *store, const char *key, const struct afs
 	const struct object *object = hidden ? NULL : g_tree_lookup(objects, key);
 	struct afs_object_info info = object ? object->info : (struct afs_object_info){ 0 };
 
+	if (object && ((struct view *)store)->read_keys)
+		g_hash_table_add(((struct view *)store)->read_keys, g_strdup(key));
 	if (reply(store, "GET", key, read_range(object, get, process_of(store), &bytes), err) < 0)
 		return afs_error_result(err);
 	*ret = g_steal_pointer(&bytes);
@@ -225,15 +228,31 @@ static int put_object(struct afs_store *store, const char *key, struct afs_bytes
 	return rc;
 }
 
+static void remove_now(const char *key)
+{
+	if (g_tree_remove(objects, key))
+		sim_ledger_removed(key);
+}
+
+static void remove_late(void *key)
+{
+	sim_trace("DELETE %s", (char *)key);
+	if (sim_store_body(key))
+		sim_count("a late DELETE found an object");
+	remove_now(key);
+	g_free(key);
+}
+
 static int remove_objects(struct afs_store *store, const char *const *keys, size_t count,
 			  struct afs_error *err)
 {
 	g_assert(process_of(store));
 	for (size_t i = 0; i < count; i++) {
+		if (!process_of(store)->dead && sim_strikes(SIM_LATE_DELETE))
+			sim_spawn("network", sim_span_ms(18), remove_late, g_strdup(keys[i]));
 		if (travel(store, SIM_FAILED_REQUEST, err) < 0)
 			return afs_error_result(err);
-		if (g_tree_remove(objects, keys[i]))
-			sim_ledger_removed(keys[i]);
+		remove_now(keys[i]);
 		if (reply(store, "DELETE", keys[i], 0, err) < 0)
 			return afs_error_result(err);
 	}
@@ -257,6 +276,13 @@ static void take_listing(const struct afs_list *list, GPtrArray *keys, GArray *i
 	}
 }
 
+/* Against the store's contract. Nobody could survive missing a pin, or all of a log, so those are spared. */
+static void shorten(GPtrArray *keys)
+{
+	if (keys->len > 1 && !strstr(keys->pdata[keys->len - 1], "/pins/") && sim_strikes(SIM_SHORT_LISTING))
+		g_ptr_array_set_size(keys, (int)(1 + sim_below(keys->len - 1)));
+}
+
 static int list_objects(struct afs_store *store, const struct afs_list *list, struct afs_error *err)
 {
 	g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
@@ -268,13 +294,36 @@ static int list_objects(struct afs_store *store, const struct afs_list *list, st
 
 	int rc = reply(store, "LIST", list->prefix, 0, err);
 
+	bool breaks = rc == 0 && process_of(store) && sim_strikes(SIM_BROKEN_LISTING);
+
+	if (breaks)
+		g_ptr_array_set_size(keys, (int)sim_below(keys->len + 1));
+	else if (process_of(store))
+		shorten(keys);
 	for (guint i = 0; rc >= 0 && i < keys->len; i++) {
 		bool folded = list->directories && g_str_has_suffix(keys->pdata[i], "/");
 
 		rc = list->visit(list->arg, keys->pdata[i],
 				 folded ? NULL : &g_array_index(infos, struct afs_object_info, i), err);
 	}
-	return MIN(rc, 0);
+	return breaks && rc >= 0 ? afs_fail(err, EAGAIN, "the listing broke off") : MIN(rc, 0);
+}
+
+static int set_class(struct afs_store *store, const char *key, const char *storage_class,
+		     struct afs_error *err)
+{
+	if (travel(store, SIM_FAILED_REQUEST, err) < 0)
+		return afs_error_result(err);
+
+	struct object *object = g_tree_lookup(objects, key);
+
+	sim_require(strstr(key, "/packs/"), "invariant 11: %s was copied in place", key);
+	if (object) {
+		g_strlcpy(object->info.storage_class, storage_class, sizeof(object->info.storage_class));
+		object->info.modified_ms = afs_wall_ms();
+		sim_count("a pack was tiered");
+	}
+	return reply(store, "COPY", key, object ? 0 : -ENOENT, err);
 }
 
 static int64_t store_time_ms(struct afs_store *store G_GNUC_UNUSED)
@@ -294,6 +343,7 @@ struct afs_store *sim_store_new(struct sim_process *process)
 						  .put = put_object,
 						  .remove = remove_objects,
 						  .list = list_objects,
+						  .set_class = set_class,
 						  .now_ms = store_time_ms,
 						  .free = view_free };
 	struct view *view = g_new0(struct view, 1);
@@ -301,4 +351,12 @@ struct afs_store *sim_store_new(struct sim_process *process)
 	afs_store_init(&view->store, &ops, g_strdup("s3://simulated"), g_strdup("simulated"));
 	view->process = process;
 	return &view->store;
+}
+
+struct afs_store *sim_store_new_recording(GHashTable *keys)
+{
+	struct afs_store *store = sim_store_new(NULL);
+
+	((struct view *)store)->read_keys = keys;
+	return store;
 }

@@ -9,5 +9,7 @@ void sim_store_heal(void);
 
 /* With NULL, the checks' view: immediate, undamaged and read-only. */
 struct afs_store *sim_store_new(struct sim_process *process);
+/* The checks' view, which adds the key of each object that it reads to the set `keys`. */
+struct afs_store *sim_store_new_recording(GHashTable *keys);
 /* Borrowed and undamaged; NULL if there is no such object. */
 GBytes *sim_store_body(const char *key);
