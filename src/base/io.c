@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -68,4 +70,19 @@ int afs_pwrite_direct(int fd, struct afs_bytes bytes, uint64_t offset)
 	if (fcntl(fd, F_SETFL, 0) < 0)
 		return -errno;
 	return afs_pwrite_all(fd, afs_bytes_at(bytes.data + done, bytes.size - done), offset + done);
+}
+
+static int remove_one(const char *path, const struct stat *st G_GNUC_UNUSED, int type G_GNUC_UNUSED,
+		      struct FTW *position G_GNUC_UNUSED)
+{
+	return remove(path) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+int afs_remove_tree(const char *path)
+{
+	const int open_max = 16;
+
+	return nftw(path, remove_one, open_max, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT
+		       ? -errno
+		       : 0;
 }

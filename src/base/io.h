@@ -12,3 +12,6 @@ int afs_pwrite_all(int fd, struct afs_bytes bytes, uint64_t offset);
 int afs_pwrite_direct(int fd, struct afs_bytes bytes, uint64_t offset);
 /* Uses up parts. */
 int afs_pwritev_all(int fd, struct iovec *parts, int count, uint64_t offset);
+
+/* Removes path and all below it, following no link and entering no other filesystem. It may be missing. */
+int afs_remove_tree(const char *path);

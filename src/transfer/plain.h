@@ -5,6 +5,9 @@
 
 #include "workspace/commits.h"
 
+#define AFS_OUTPUT_NAME "output"
+#define AFS_OUTPUT_PREFIX AFS_OUTPUT_NAME "/"
+
 struct afs_plain;
 
 /* Borrows store. It makes no request and starts no thread. */
@@ -33,6 +36,9 @@ int afs_plain_publish(struct afs_plain *plain, struct afs_call *call);
 
 /* Whether there is an output/ or a copy of one. The workspace may be read-only. */
 int afs_plain_has_output(struct afs_plain *plain, struct afs_call *call);
+
+/* Whether publishing would have nothing to do and no problem. The workspace may be read-only. */
+int afs_plain_is_published(struct afs_plain *plain, struct afs_call *call);
 
 /* The objects outside output/ that the session took in, as a table from key to ETag. The workspace may be
  * read-only. */

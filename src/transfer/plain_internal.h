@@ -7,8 +7,6 @@
 #include "transfer/plain_record.h"
 #include "transfer/walk.h"
 
-#define AFS_OUTPUT_NAME "output"
-#define AFS_OUTPUT_PREFIX AFS_OUTPUT_NAME "/"
 #define AFS_PLAIN_WIDTH 16
 
 struct afs_plain_listing {

@@ -371,6 +371,23 @@ int afs_plain_publish_settled(struct afs_plain *plain, struct afs_call *call)
 	return publish(plain, call, true);
 }
 
+int afs_plain_is_published(struct afs_plain *plain, struct afs_call *call)
+{
+	AFS_LOCKED(&plain->turn);
+	g_autoptr(GPtrArray) problems = afs_plain_problems_new();
+	g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(struct job));
+	struct pass pass = {
+		.plain = plain, .call = call, .committed = plain->ws, .problems = problems, .jobs = jobs
+	};
+
+	g_array_set_clear_func(jobs, job_clear);
+
+	int rc = afs_plain_described(plan(&pass), call);
+
+	g_clear_pointer(&pass.orphaned, g_hash_table_unref);
+	return rc < 0 ? rc : !jobs->len && !problems->len;
+}
+
 int afs_plain_has_output(struct afs_plain *plain, struct afs_call *call)
 {
 	g_autoptr(GHashTable) paths = NULL;

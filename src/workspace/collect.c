@@ -274,3 +274,24 @@ int afs_collect(const struct afs_collection *collection, struct afs_collected *r
 	*ret = result;
 	return 0;
 }
+
+int afs_collect_ended(struct afs_reader *reader, const char *session, const struct afs_entry *ended,
+		      bool dry_run, struct afs_inventory **ret_inventory, struct afs_collected *ret,
+		      struct afs_error *err)
+{
+	AFS_AUTO(afs_inventory) *inventory = NULL;
+
+	if (afs_inventory_take(reader->store, session, &inventory, err) < 0)
+		return afs_error_result(err);
+
+	struct afs_collection collection = { .reader = reader,
+					     .confirmed = ended,
+					     .inventory = inventory,
+					     .listed_after = !dry_run,
+					     .dry_run = dry_run };
+
+	if (afs_collect(&collection, ret, err) < 0)
+		return afs_error_result(err);
+	*ret_inventory = g_steal_pointer(&inventory);
+	return 0;
+}

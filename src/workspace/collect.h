@@ -29,3 +29,8 @@ struct afs_collected {
 /* Fills in the inventory's items. Any fault before the deleting starts means that nothing is deleted.
  * -ESTALE may only mean that a later collection has been at work. */
 int afs_collect(const struct afs_collection *collection, struct afs_collected *ret, struct afs_error *err);
+/* Takes the inventory and collects, for an entry that is closed or a tombstone. With dry_run the entry need
+ * not be in the store. */
+int afs_collect_ended(struct afs_reader *reader, const char *session, const struct afs_entry *ended,
+		      bool dry_run, struct afs_inventory **ret_inventory, struct afs_collected *ret,
+		      struct afs_error *err);

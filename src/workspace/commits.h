@@ -1,7 +1,7 @@
 /* Naming a workspace's commits, looking at them, and going back to one. */
 #pragma once
 
-#include "workspace/view.h"
+#include "workspace/entry.h"
 
 #define AFS_SNAPSHOTS_MAX 1000
 
@@ -36,6 +36,10 @@ struct afs_workspace *afs_workspace_committed(struct afs_workspace *ws);
 
 /* The same, of the commit that the session was forked from; NULL if it is no fork. */
 int afs_workspace_origin(struct afs_workspace *ws, struct afs_workspace **ret, struct afs_error *err);
+
+/* The same, of a commit in hand. It borrows reader, starts no thread and is no access. */
+struct afs_workspace *afs_workspace_of(struct afs_reader *reader, const char *session,
+				       const struct afs_entry *commit);
 
 /* The tree of a read-only workspace, for one thread. */
 struct afs_view afs_workspace_view(struct afs_workspace *ws, struct afs_call *call);

@@ -69,7 +69,7 @@ void afs_workspace_tend(struct afs_workspace *ws)
 		return;
 	if (!ws->writer)
 		afs_lease_touch(ws->config.store, ws->config.session);
-	else if (still_writes(ws))
+	else if (ws->keeping.lease.held && still_writes(ws))
 		rc = write_lease(ws, &err);
 	if (rc == -ESTALE || rc == -ENOENT || rc == -EOPNOTSUPP)
 		rc = reclaim_lease(ws, &err);

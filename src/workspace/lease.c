@@ -100,3 +100,13 @@ int afs_lease_time_left(struct afs_store *store, const char *session, const stru
 	*ret_ms = CLAMP(seen_ms + AFS_LEASE_LAPSE_MS - afs_store_now_ms(store), 0, AFS_LEASE_LAPSE_MS);
 	return 0;
 }
+
+int afs_lease_restore(struct afs_store *store, const char *session, const struct afs_head *head,
+		      struct afs_error *err)
+{
+	struct afs_lease lease = { .epoch = head->newest->epoch,
+				   .held = head->newest->kind != AFS_ENTRY_CLOSED };
+	int rc = afs_lease_write(store, session, &lease, &(struct afs_put){ .create_only = true }, err);
+
+	return rc == -EEXIST ? 0 : rc;
+}

@@ -29,3 +29,7 @@ void afs_lease_touch(struct afs_store *store, const char *session);
  * yields. Fills ret_lease unless it has closed or yields. */
 int afs_lease_time_left(struct afs_store *store, const char *session, const struct afs_head *head,
 			struct afs_lease *ret_lease, int64_t *ret_ms, struct afs_error *err);
+
+/* Gives the session of head a live object if it has none. */
+int afs_lease_restore(struct afs_store *store, const char *session, const struct afs_head *head,
+		      struct afs_error *err);

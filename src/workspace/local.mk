@@ -34,6 +34,7 @@ libworkspace_a_SOURCES = \
 	src/workspace/listing.c \
 	src/workspace/log.c src/workspace/log.h \
 	src/workspace/lru.c src/workspace/lru.h \
+	src/workspace/marks.c src/workspace/marks.h \
 	src/workspace/names.c \
 	src/workspace/notes.c src/workspace/notes.h \
 	src/workspace/pack.c src/workspace/pack.h \

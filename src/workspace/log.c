@@ -44,8 +44,8 @@ int afs_log_newest(struct afs_store *store, const char *session, uint64_t *ret_n
 	return 0;
 }
 
-static int read_entry(struct afs_store *store, const char *session, uint64_t number, struct afs_entry **ret,
-		      struct afs_error *err)
+int afs_log_read_entry(struct afs_store *store, const char *session, uint64_t number, struct afs_entry **ret,
+		       struct afs_error *err)
 {
 	g_autofree char *key = afs_log_key(session, number);
 	g_autoptr(GBytes) stored = NULL;
@@ -71,7 +71,7 @@ int afs_log_read_commit(struct afs_store *store, const char *session, struct afs
 {
 	AFS_AUTO(afs_entry) *entry = NULL;
 
-	if (read_entry(store, session, commit.number, &entry, err) < 0)
+	if (afs_log_read_entry(store, session, commit.number, &entry, err) < 0)
 		return afs_error_result(err);
 	g_assert(entry);
 	if (!afs_id_equal(entry->self.id, commit.id) || !afs_entry_has_manifest(entry))
@@ -87,6 +87,14 @@ void afs_head_clear(struct afs_head *head)
 	g_clear_pointer(&head->commit, afs_entry_unref);
 }
 
+void afs_head_assign(struct afs_head *to, const struct afs_head *from)
+{
+	afs_head_clear(to);
+	to->newest = from->newest ? afs_entry_ref(from->newest) : NULL;
+	to->commit = from->commit ? afs_entry_ref(from->commit) : NULL;
+	to->modified_ms = from->modified_ms;
+}
+
 static int read_head_once(struct afs_store *store, const char *session, struct afs_head *head,
 			  struct afs_error *err)
 {
@@ -97,7 +105,7 @@ static int read_head_once(struct afs_store *store, const char *session, struct a
 		return afs_error_result(err);
 	if (!number)
 		return 0;
-	if (read_entry(store, session, number, &head->newest, err) < 0)
+	if (afs_log_read_entry(store, session, number, &head->newest, err) < 0)
 		return afs_error_result(err);
 	if (afs_entry_has_manifest(head->newest))
 		head->commit = afs_entry_ref(head->newest);

@@ -11,6 +11,7 @@ struct afs_head {
 };
 
 void afs_head_clear(struct afs_head *head);
+void afs_head_assign(struct afs_head *to, const struct afs_head *from);
 #define AFS_AUTO_HEAD __attribute__((cleanup(afs_head_clear))) struct afs_head
 
 /* Replaces what head holds. */
@@ -25,7 +26,9 @@ int afs_fail_not_retained(struct afs_error *err, const char *session, const char
 /* The number is 0 for an empty log. ret_modified_ms may be NULL. */
 int afs_log_newest(struct afs_store *store, const char *session, uint64_t *ret_number,
 		   int64_t *ret_modified_ms, struct afs_error *err);
-/* -ESTALE: it has been collected. */
+/* For both, -ESTALE: it has been collected. */
+int afs_log_read_entry(struct afs_store *store, const char *session, uint64_t number, struct afs_entry **ret,
+		       struct afs_error *err);
 int afs_log_read_commit(struct afs_store *store, const char *session, struct afs_commit_id commit,
 			struct afs_entry **ret, struct afs_error *err);
 /* The commit of head that `at` names (a number or a snapshot; NULL for the newest). -ENOENT: not retained. */

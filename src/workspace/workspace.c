@@ -104,7 +104,8 @@ static int open_writer(struct afs_workspace *ws, struct afs_error *err)
 		.session = config->session,
 		.must_exist = config->must_exist,
 		.contention = config->contention,
-		.presence = AFS_PRESENCE_LEASE,
+		.presence = config->after ? AFS_PRESENCE_NONE : AFS_PRESENCE_LEASE,
+		.after = config->after,
 		.dead = ws->staging->last,
 		.approve = approve_opening,
 		.claim = note_claim,
@@ -196,6 +197,17 @@ struct afs_workspace *afs_workspace_committed(struct afs_workspace *ws)
 	committed->saving.commit = ws->saving.commit;
 	committed->incarnation = ws->incarnation;
 	return committed;
+}
+
+struct afs_workspace *afs_workspace_of(struct afs_reader *reader, const char *session,
+				       const struct afs_entry *commit)
+{
+	struct afs_workspace *ws = workspace_new(
+		&(struct afs_workspace_config){ .store = reader->store, .session = session }, reader);
+
+	start_from(ws, commit);
+	ws->incarnation = commit->incarnation;
+	return ws;
 }
 
 int afs_workspace_origin(struct afs_workspace *ws, struct afs_workspace **ret, struct afs_error *err)

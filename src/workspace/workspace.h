@@ -9,6 +9,7 @@
 #define AFS_DEADLINE_DEFAULT_MS 60000
 #define AFS_STAGING_DEFAULT (8 * AFS_GIB)
 
+struct afs_head;
 struct afs_workspace;
 
 /* What a caller says about one call, and learns from it. Zero it, then set what applies. */
@@ -37,6 +38,8 @@ struct afs_workspace_config {
 	bool must_exist;
 	uint32_t root_uid, root_gid; /* the owner of a new session's root */
 	struct afs_contention contention;
+	/* Makes it housekeeping, which opens only on this head, is no access, and gives way to any writer. */
+	const struct afs_head *after;
 	bool fsync_local;                   /* afs_workspace_fsync() stops at the local disk */
 	uint64_t quota_bytes, quota_inodes; /* 0: none */
 	/* 0 gives each its default. */

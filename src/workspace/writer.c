@@ -22,6 +22,10 @@ static int await_turn(struct attempt *attempt, struct afs_error *err)
 	struct afs_lease lease;
 	int64_t left_ms = 0;
 
+	if (config->after) {
+		afs_head_assign(&attempt->head, config->after);
+		return 0;
+	}
 	do {
 		if (afs_head_read(config->store, config->session, &attempt->head, err) < 0)
 			return afs_error_result(err);
@@ -183,7 +187,7 @@ int afs_writer_open(const struct afs_writer_config *config, struct afs_writer **
 	struct attempt attempt = { .config = config };
 	int rc = afs_session_id_check(config->session, err) < 0 ? afs_error_result(err) : -EEXIST;
 
-	for (int race = 0; rc == -EEXIST && race < RACES_MAX; race++)
+	for (int race = 0; rc == -EEXIST && race < (config->after ? 1 : RACES_MAX); race++)
 		rc = try_open(&attempt, err);
 	if (rc == -EEXIST)
 		rc = afs_fail(err, EBUSY, "session %s is being written by another process", config->session);
@@ -270,15 +274,25 @@ int afs_writer_close(struct afs_writer *writer, struct afs_error *err)
 	return afs_writer_append(writer, draft, err);
 }
 
-int afs_writer_abandon(struct afs_writer *writer, struct afs_error *err)
+int afs_writer_bury(struct afs_writer *writer, struct afs_entry **ret, struct afs_error *err)
 {
 	AFS_AUTO(afs_entry) *tombstone = afs_writer_draft(writer, AFS_ENTRY_TOMBSTONE);
+
+	if (afs_writer_append(writer, tombstone, err) < 0)
+		return afs_error_result(err);
+	*ret = g_steal_pointer(&tombstone);
+	return 0;
+}
+
+int afs_writer_abandon(struct afs_writer *writer, struct afs_error *err)
+{
+	AFS_AUTO(afs_entry) *tombstone = NULL;
 	g_autofree char *live = afs_live_key(writer->session);
 	struct afs_error ignored;
 
 	g_assert(!writer->commit);
 	if (afs_store_remove(writer->store, (const char *const *)&live, 1, err) == 0 &&
-	    afs_writer_append(writer, tombstone, err) == 0)
+	    afs_writer_bury(writer, &tombstone, err) == 0)
 		return 0;
 	/* Another writer may have made the session meanwhile, and then the live object was its own. */
 	afs_lease_write(writer->store, writer->session, &(struct afs_lease){ 0 },

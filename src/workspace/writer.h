@@ -32,6 +32,8 @@ struct afs_writer_config {
 	struct afs_contention contention;
 	enum afs_presence presence;
 	struct afs_claim dead; /* of a writer known to be dead, whose lease is void */
+	/* If set, the opening follows this head or is not made (-EBUSY), and no lease is looked at. */
+	const struct afs_head *after;
 
 	/* Each may be NULL. */
 	/* Sees the head that an opening is about to follow, and may refuse it. */
@@ -73,5 +75,7 @@ int afs_writer_push(struct afs_writer *writer, struct afs_error *err);
 int afs_writer_append(struct afs_writer *writer, struct afs_entry *draft, struct afs_error *err);
 /* Appends a closed entry that changes nothing. The session must have files. */
 int afs_writer_close(struct afs_writer *writer, struct afs_error *err);
-/* Ends a session that never got files with a tombstone. */
+/* Deletes the session with a tombstone, which the caller owns. Its objects are left for a collection. */
+int afs_writer_bury(struct afs_writer *writer, struct afs_entry **ret, struct afs_error *err);
+/* Buries a session that never got files, and removes its live object. */
 int afs_writer_abandon(struct afs_writer *writer, struct afs_error *err);
