@@ -7,8 +7,8 @@
 #include "ledger.h"
 #include "losses.h"
 #include "model.h"
+#include "sweeps.h"
 #include "workspace/discard.h"
-#include "workspace/history.h"
 #include "workspace/internal.h"
 #include "workspace/tidy.h"
 
@@ -231,6 +231,10 @@ static bool mount_and_work(struct sim_host *host, const char *session)
 		check_displacement(process, at_mount.rescued);
 		if (at_mount.created && process->ws->saving.closed && sim_one_in(5))
 			discard(process);
+		while (sim_one_in(3))
+			sim_spawn("tidier", sim_span_ms(9), sim_act_as_tidier, (void *)session);
+		if (sim_one_in(8))
+			sim_spawn("forker", sim_span_ms(9), sim_act_as_late_forker, (void *)session);
 	}
 	sim_process_end(process);
 	return process->dead;
@@ -252,13 +256,6 @@ static void act_as_writer(void *arg G_GNUC_UNUSED)
 	}
 }
 
-static bool is_retained(const struct sim_process *process)
-{
-	const struct afs_entry *manifest = sim_manifest(process->session);
-
-	return manifest && afs_history_find_number(manifest, afs_workspace_status(process->ws).commit);
-}
-
 static void act_as_reader(void *arg G_GNUC_UNUSED)
 {
 	struct sim_process *process = sim_process_start(sim_any_host(), sim_any_session());
@@ -272,7 +269,7 @@ static void act_as_reader(void *arg G_GNUC_UNUSED)
 	if (rc < 0) {
 		sim_require(rc != -ENOENT || !before || process->outlived, "P4: a reader finds no session");
 	} else if ((rc = sim_observe(process->ws, &call, &seen)) < 0) {
-		sim_require(rc == -EIO || (rc == -ESTALE && !is_retained(process)), "P7: a read gave: %s",
+		sim_require(rc == -EIO || (rc == -ESTALE && !sim_is_retained(process)), "P7: a read gave: %s",
 			    g_strerror(-rc));
 		sim_count(rc == -EIO ? "a reader got EIO" : "a reader's commit was collected");
 	} else {
@@ -290,10 +287,9 @@ static const struct role {
 	unsigned fewest, most;
 	unsigned start_ms; /* at the latest, unless a pause strikes */
 } roles[] = {
-	{ "writer", act_as_writer, 1, 5, 700 },
-	{ "forker", sim_act_as_forker, 0, 4, 2000 },
-	{ "drainer", sim_act_as_drainer, 0, 1, 1500 },
-	{ "reader", act_as_reader, 0, 2, 1500 },
+	{ "writer", act_as_writer, 1, 5, 700 },        { "forker", sim_act_as_forker, 0, 4, 2000 },
+	{ "drainer", sim_act_as_drainer, 0, 1, 1500 }, { "reader", act_as_reader, 0, 2, 1500 },
+	{ "sweeper", sim_act_as_sweeper, 0, 3, 3000 }, { "remover", sim_act_as_remover, 0, 1, 3000 },
 };
 
 void sim_cast(void)

@@ -6,6 +6,7 @@
 #include "ledger.h"
 #include "losses.h"
 #include "model.h"
+#include "sweeps.h"
 #include "workspace/drain.h"
 #include "workspace/fork.h"
 
@@ -31,6 +32,12 @@ static void check_child(const struct sim_process *process, const char *child, ui
 		sim_count("fork: made");
 		if (sim_one_in(2))
 			sim_spawn("forker", sim_span_ms(11), sim_act_as_forker, (void *)child);
+		if (sim_one_in(4))
+			sim_spawn("tidier", sim_span_ms(11), sim_act_as_tidier, (void *)process->session);
+		if (sim_one_in(4))
+			sim_spawn("remover", sim_span_ms(11), sim_act_as_remover, (void *)process->session);
+		if (sim_one_in(4))
+			sim_spawn("forker", 300 + sim_span_ms(11), sim_act_as_forker, (void *)child);
 	}
 }
 
@@ -74,6 +81,8 @@ void sim_act_as_forker(void *session)
 
 	g_autofree char *at = sim_one_in(2) ? sim_any_commit(parent) : NULL;
 
+	if (sim_one_in(6))
+		sim_spawn("remover", sim_span_ms(7), sim_act_as_remover, (void *)parent);
 	fork_at(parent, at);
 }
 

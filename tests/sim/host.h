@@ -27,9 +27,10 @@ struct sim_process {
 	bool contested;                      /* another host has opened its session since it started */
 	const struct sim_process *successor; /* the first to open its session after it did */
 	bool drains, deletes;
-	bool outlived;  /* its session has been deleted since it started */
-	bool editing;   /* a snapshot or rollback is under way */
-	unsigned named; /* a bit for each of sim_snapshots that it has set out to change */
+	bool outlived;         /* its session has been deleted since it started */
+	bool editing;          /* a snapshot or rollback is under way */
+	unsigned named;        /* a bit for each of sim_snapshots that it has set out to change */
+	int64_t idle_since_ms; /* a sweeper's: it must leave alone what was written later */
 	uint64_t epoch;
 	unsigned version; /* after its last operation */
 	unsigned flushed; /* the last that fsync=local has promised */

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/system.h"
 #include "model.h"
 #include "store.h"
 #include "workspace/history.h"
@@ -14,7 +15,8 @@ const char *const sim_snapshots[SIM_SNAPSHOTS] = { AFS_BASE_SNAPSHOT, "first", "
 
 struct session {
 	uint64_t newest, epoch;
-	int64_t opened_ms; /* when that epoch began */
+	int64_t opened_ms;  /* when that epoch began */
+	int64_t written_ms; /* the date of the newest entry; 0 if housekeeping made it */
 	bool closed;
 	unsigned version;
 	struct afs_entry *manifest;
@@ -110,6 +112,13 @@ unsigned sim_commit_version(const char *session, uint64_t number)
 const struct afs_entry *sim_manifest(const char *session)
 {
 	return session_of(session)->manifest;
+}
+
+bool sim_is_retained(const struct sim_process *process)
+{
+	const struct afs_entry *manifest = sim_manifest(process->session);
+
+	return manifest && afs_history_find_number(manifest, afs_workspace_status(process->ws).commit);
 }
 
 const struct sim_process *sim_founder(const char *session)
@@ -245,6 +254,9 @@ static void check_opening(struct sim_process *sender, const char *name)
 	bool leased =
 		session->epoch && !session->closed && sim_now_ms() - session->opened_ms < AFS_LEASE_LAPSE_MS;
 
+	sim_require(!sender->idle_since_ms || !session->manifest ||
+			    session->written_ms <= sender->idle_since_ms,
+		    "invariant 8: a sweep opened %s, which was not idle", name);
 	if (sender->drains && strcmp(sender->session, name) == 0)
 		sim_require(session->closed || (session->opener && session->opener->host == sender->host),
 			    "a drain displaced epoch %" PRIu64 " of another host", session->epoch);
@@ -309,6 +321,7 @@ static void check_entry(struct sim_process *sender, const char *name, GBytes *bo
 	if (!afs_entry_has_manifest(entry))
 		g_hash_table_add(session->fences, GSIZE_TO_POINTER(entry->self.number));
 	session->newest = entry->self.number;
+	session->written_ms = entry->yields ? 0 : afs_wall_ms();
 	session->epoch = entry->epoch;
 	session->closed = entry->kind == AFS_ENTRY_CLOSED || entry->kind == AFS_ENTRY_TOMBSTONE;
 }
@@ -335,6 +348,9 @@ void sim_ledger_stored(struct sim_process *sender, const char *key, GBytes *body
 {
 	g_autofree char *name = owner_of(key);
 
+	/* A probe makes this for an id that may never get a log. */
+	if (g_str_has_prefix(key, AFS_LIVE_PREFIX))
+		session_of(key + strlen(AFS_LIVE_PREFIX));
 	if (!name)
 		return;
 	if (replaced)

@@ -29,6 +29,8 @@ unsigned sim_commit_version(const char *session, uint64_t number);
 uint64_t sim_newest_epoch(const char *session);
 /* NULL if the session has no files. */
 const struct afs_entry *sim_manifest(const char *session);
+/* Whether its session still retains the commit that the process has open. */
+bool sim_is_retained(const struct sim_process *process);
 /* Who made the first commit since the id was last deleted. */
 const struct sim_process *sim_founder(const char *session);
 /* 0 if manifest, which may be NULL, has no such snapshot. */

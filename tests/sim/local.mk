@@ -13,9 +13,10 @@ tests_sim_simulate_SOURCES = \
 	tests/sim/run.c tests/sim/run.h \
 	tests/sim/scheduler.c tests/sim/scheduler.h \
 	tests/sim/simulate.c \
-	tests/sim/store.c tests/sim/store.h
+	tests/sim/store.c tests/sim/store.h \
+	tests/sim/sweeps.c tests/sim/sweeps.h
 tests_sim_simulate_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=afs_log
-tests_sim_simulate_LDADD = $(WORKSPACE_LINK)
+tests_sim_simulate_LDADD = $(LIFECYCLE_LINK)
 
 SEEDS = 100000
 

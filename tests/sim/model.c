@@ -1,5 +1,7 @@
 #include "model.h"
 
+#include "ledger.h"
+
 #include <fcntl.h>
 
 #include "scheduler.h"
@@ -173,8 +175,9 @@ static int read_file(struct afs_workspace *ws, struct afs_call *call, uint64_t i
 {
 	int rc = read_bytes(ws, call, ino, file);
 
-	sim_require(rc == 0 || rc == -EIO || !call->may_wait || !sim_self()->process, "P7: a read gave: %s",
-		    g_strerror(-rc));
+	sim_require(rc == 0 || rc == -EIO || !call->may_wait || !sim_self()->process ||
+			    (rc == -ESTALE && !sim_is_retained(sim_self()->process)),
+		    "P7: a read gave: %s", g_strerror(-rc));
 	return rc;
 }
 

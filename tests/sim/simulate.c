@@ -8,6 +8,7 @@
 #include "losses.h"
 #include "model.h"
 #include "store.h"
+#include "sweeps.h"
 #include "workspace/checkpoint.h"
 #include "workspace/commit.h"
 
@@ -42,6 +43,9 @@ static uint64_t run_seed(uint64_t seed, bool trace)
 	sim_schedule();
 	sim_check_nothing_lost();
 	sim_ledger_check_history();
+
+	sim_spawn("last sweep", 0, sim_act_to_expire_all, NULL);
+	sim_schedule();
 	sim_hosts_end();
 	return sim_run_fingerprint();
 }

@@ -4,6 +4,7 @@
 
 #include "base/system.h"
 #include "ledger.h"
+#include "lifecycle/retire.h"
 #include "store/backend.h"
 #include "workspace/frame.h"
 
@@ -271,8 +272,14 @@ static void take_listing(const struct afs_list *list, GPtrArray *keys, GArray *i
 
 		if (g_strcmp0(name, keys->len ? keys->pdata[keys->len - 1] : list->start_after) <= 0)
 			continue;
+
+		struct afs_object_info info = ((struct object *)g_tree_node_value(node))->info;
+
+		/* Real packs this small would never be tiered, and seldom repacked. */
+		if (strstr(key, "/packs/") && g_str_hash(key) % 4 == 0)
+			info.size += AFS_TIER_BYTES_MIN;
 		g_ptr_array_add(keys, g_steal_pointer(&name));
-		g_array_append_vals(infos, &((struct object *)g_tree_node_value(node))->info, 1);
+		g_array_append_val(infos, info);
 	}
 }
 
