@@ -186,9 +186,10 @@ static int mark_all(struct marking *marking, struct afs_error *err)
 	if (mark_commits(marking, err) < 0)
 		return afs_error_result(err);
 
-	/* If part of such a commit is gone, it was pinned too late, and its forker will find that out. */
+	/* If part of such a commit is gone, it was pinned too late, and no fork was or will be made of it. */
 	marking->reach = lenient;
-	marking->lenient = true;
+	marking->lenient = marking->lasting = true;
+	add_pinned(marking, AFS_PIN_PASSED_ON);
 	add_pinned(marking, AFS_PIN_PENDING);
 	return mark_commits(marking, err);
 }

@@ -97,7 +97,7 @@ static int judge_deleted(struct afs_store *store, struct afs_pin *pin, struct af
 	bool forked = pins->len &&
 		      g_array_index(pins, struct afs_pin, pins->len - 1).commit.number > pin->child_epoch;
 
-	pin->state = forked ? AFS_PIN_NEEDED : AFS_PIN_SPENT;
+	pin->state = forked ? AFS_PIN_PASSED_ON : AFS_PIN_SPENT;
 	return 0;
 }
 

@@ -5,10 +5,12 @@
 
 enum afs_pin_state {
 	AFS_PIN_UNJUDGED,
-	AFS_PIN_NEEDED,  /* a fork, or a fork of that, uses the commit */
-	AFS_PIN_PENDING, /* the fork has not been made. It may yet be, if the commit was whole when it was
-			    pinned. */
-	AFS_PIN_SPENT,   /* nothing will ever use it, so it may go */
+	AFS_PIN_NEEDED,    /* the fork uses the commit */
+	AFS_PIN_PASSED_ON, /* the child has been deleted, and has forks. They use the commit, unless it was
+			      pinned too late and the child was made in another way. */
+	AFS_PIN_PENDING,   /* the fork has not been made. It may yet be, if the commit was whole when it was
+			      pinned. */
+	AFS_PIN_SPENT,     /* nothing will ever use it, so it may go */
 };
 
 struct afs_pin {
