@@ -5,6 +5,7 @@
 
 extern const struct command diff_command;
 extern const struct command doctor_command;
+extern const struct command sweep_command;
 extern const struct command export_command, cat_command;
 extern const struct command drain_command, fsck_command, status_command;
 extern const struct command import_command;
@@ -24,6 +25,7 @@ static const struct command *const commands[] = {
 	&fsck_command,
 	&ls_command,
 	&doctor_command,
+	&sweep_command,
 	&export_command,
 	&cat_command,
 	&diff_command,

@@ -6,6 +6,7 @@ agentfs_SOURCES += tools/drain.c tools/fsck.c tools/status.c
 agentfs_SOURCES += tools/cat.c tools/export.c
 agentfs_SOURCES += tools/diff.c tools/diff_output.c tools/diff_output.h
 agentfs_SOURCES += tools/doctor.c
+agentfs_SOURCES += tools/sweep.c
 agentfs_SOURCES += tools/import.c
 agentfs_SOURCES += tools/history.c tools/progress.c tools/progress.h tools/session.c
 agentfs_SOURCES += tools/refresh.c

@@ -307,9 +307,10 @@ int open_store(struct afs_settings *settings, bool has_default, struct afs_store
 	if (afs_settings_complete(settings, err) < 0)
 		return afs_error_result(err);
 	if (!settings->store && !has_default)
-		return afs_fail(err, EINVAL,
-				"no store is set: give -o store=s3://BUCKET[/PREFIX] or a directory, "
-				"or set AGENTFS_STORE");
+		return afs_fail(
+			err, EINVAL,
+			"no store is set: give --store (or -o store=) s3://BUCKET[/PREFIX] or a directory, "
+			"or set AGENTFS_STORE");
 	if (!settings->store)
 		settings->store = afs_default_store();
 	if (open_store_at(settings, settings->store, ret, err) < 0)

@@ -7,6 +7,7 @@
 #include "base/settings_internal.h"
 #include "base/units.h"
 
+#define CLASS_LENGTH_MAX 31
 #define DEFAULT_CACHE_BYTES (10 * AFS_GIB)
 
 #define ROW(name_, scope_, type_, member, placeholder_, help_)                                               \
@@ -56,6 +57,16 @@ const struct afs_setting afs_setting_table[] = {
 	{ ROW("noexec", MOUNT, FLAG, noexec, NULL, "forbid running programs from the mount") },
 	{ ROW("allow_other", MOUNT, FLAG, allow_other, NULL, "let root into an ordinary user's mount") },
 	{ ROW("foreground", MOUNT, FLAG, foreground, NULL, "do not detach; log to standard error") },
+	{ ROW("tier_after", SWEEP, AGE, tier_after_ms, "AGE",
+	      "tier a session idle this long (default 24h), or never") },
+	{ ROW("tier_class", SWEEP, CLASS, tier_class, "CLASS",
+	      "the class to move to (default STANDARD_IA)") },
+	{ ROW("tier_when", SWEEP, CHOICE, tier_when, "always|cheaper",
+	      "cheaper skips tiering that would not pay") },
+	{ ROW("expire_after", SWEEP, AGE, expire_after_ms, "AGE",
+	      "delete a session idle this long (default 7d), or never") },
+	{ ROW("drop_history_after", SWEEP, AGE, drop_history_after_ms, "AGE",
+	      "drop an idle session's unnamed commits (default 7d)") },
 	{ 0 },
 };
 
@@ -81,6 +92,7 @@ void afs_settings_clear(struct afs_settings *settings)
 	for (const struct afs_setting *s = afs_setting_table; s->name; s++)
 		if (s->type != AFS_SETTING_FLAG && s->type < AFS_SETTING_SIZE)
 			g_free(*(char **)member_of(settings, s));
+	g_clear_pointer(&settings->overrides, g_ptr_array_unref);
 	*settings = (struct afs_settings)AFS_SETTINGS_INIT;
 }
 
@@ -108,6 +120,29 @@ static char *absolute_path(const char *path)
 	return g_canonicalize_filename(path, NULL);
 }
 
+/* Ceph's operators name their own classes, in any case, so only the known names are put in capitals. */
+static int parse_class(const char *value, char **ret, struct afs_error *err)
+{
+	static const char *const archives[] = { "GLACIER",           "DEEP_ARCHIVE", "ARCHIVE",
+						"COLDARCHIVE",       "COLD_ARCHIVE", "DEEPCOLDARCHIVE",
+						"DEEP_COLD_ARCHIVE", "MAZ_ARCHIVE",  NULL };
+	static const char *const known[] = {
+		"STANDARD",           "STANDARD_IA", "ONEZONE_IA", "GLACIER_IR", "INTELLIGENT_TIERING",
+		"REDUCED_REDUNDANCY", "NEARLINE",    "COLDLINE",   NULL
+	};
+	g_autofree char *name = g_strdelimit(g_ascii_strup(value, -1), "-", '_');
+
+	if (strlen(name) > CLASS_LENGTH_MAX || name[strspn(name, G_CSET_A_2_Z G_CSET_DIGITS "_.")])
+		return afs_fail(err, EINVAL, "'%s' is not a storage class, such as STANDARD_IA", value);
+	if (g_strv_contains(archives, name))
+		return afs_fail(err, EINVAL,
+				"%s needs a restore before any read, so a session could not be mounted; "
+				"use STANDARD_IA or GLACIER_IR",
+				name);
+	*ret = g_strdup(g_strv_contains(known, name) ? name : value);
+	return 0;
+}
+
 static int parse_text(const struct afs_setting *setting, const char *value, char **member,
 		      struct afs_error *err)
 {
@@ -119,6 +154,9 @@ static int parse_text(const struct afs_setting *setting, const char *value, char
 		text = g_ascii_strdown(value, -1);
 		if (!g_strv_contains((const char *const *)choices, text))
 			return afs_fail(err, EINVAL, "'%s' is not one of %s", value, setting->placeholder);
+	} else if (setting->type == AFS_SETTING_CLASS) {
+		if (parse_class(value, &text, err) < 0)
+			return afs_error_result(err);
 	} else {
 		text = afs_setting_is_path(setting, value) ? absolute_path(value) : g_strdup(value);
 	}
@@ -154,6 +192,13 @@ static int parse_value(const struct afs_setting *setting, const char *value, voi
 		if (afs_duration_parse(value, member) < 0)
 			return afs_fail(err, EINVAL, "'%s' is not a duration, such as 90s or 7d", value);
 		return 0;
+	case AFS_SETTING_AGE:
+		if (g_ascii_strcasecmp(value, "never") == 0)
+			*(int64_t *)member = AFS_NEVER;
+		else if (afs_duration_parse(value, member) < 0)
+			return afs_fail(err, EINVAL, "'%s' is not a duration, such as 90s or 7d, or never",
+					value);
+		return 0;
 	case AFS_SETTING_ID:
 		if (!g_ascii_string_to_unsigned(value, 10, 0, AFS_NO_ID - 1, &id, NULL))
 			return afs_fail(err, EINVAL, "'%s' is not a number from 0 to %u", value,
@@ -172,6 +217,60 @@ int afs_settings_set(struct afs_settings *settings, const struct afs_setting *se
 		return afs_wrap(err, "%s", setting->name);
 	settings->given |= bit_of(setting);
 	return 0;
+}
+
+static void override_free(void *arg)
+{
+	struct afs_override *override = arg;
+
+	afs_settings_clear(&override->settings);
+	g_free(override->pattern);
+	g_free(override);
+}
+
+int afs_settings_add_override(struct afs_settings *settings, const char *pattern, struct afs_settings **ret,
+			      struct afs_error *err)
+{
+	/* One that could match nothing would leave unprotected the sessions that it was meant for. */
+	if (!*pattern || pattern[strspn(pattern, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "._-*?")])
+		return afs_fail(err, EINVAL,
+				"'%s' is not a pattern: give one session id, with * for any text and ? for "
+				"one character",
+				pattern);
+
+	struct afs_override *override = g_new(struct afs_override, 1);
+
+	*override = (struct afs_override){ g_strdup(pattern), AFS_SETTINGS_INIT };
+	if (!settings->overrides)
+		settings->overrides = g_ptr_array_new_with_free_func(override_free);
+	g_ptr_array_add(settings->overrides, override);
+	*ret = &override->settings;
+	return 0;
+}
+
+int afs_setting_find_overridable(const char *name, const struct afs_setting **ret, struct afs_error *err)
+{
+	const struct afs_setting *setting = afs_setting_find(name);
+
+	if (!setting)
+		return afs_fail(err, EINVAL, "unknown setting '%s'", name);
+	if (setting->scope != AFS_SCOPE_SWEEP)
+		return afs_fail(err, EINVAL, "%s cannot be set for some sessions only", setting->name);
+	*ret = setting;
+	return 0;
+}
+
+const struct afs_settings *afs_settings_for(const struct afs_settings *settings, const char *session,
+					    const char *name)
+{
+	for (guint i = 0; settings->overrides && i < settings->overrides->len; i++) {
+		const struct afs_override *override = settings->overrides->pdata[i];
+
+		if (g_pattern_match_simple(override->pattern, session) &&
+		    afs_settings_has(&override->settings, afs_setting_find(name)))
+			return &override->settings;
+	}
+	return settings;
 }
 
 /* What mount(8) and fstab pass to every helper. A mount is always nosuid, nodev and noatime. */
@@ -198,7 +297,7 @@ int afs_settings_set_mount_options(struct afs_settings *settings, const char *li
 		char *name = strsep(&value, "=");
 		const struct afs_setting *setting = afs_setting_find(g_strstrip(name));
 
-		if (setting) {
+		if (setting && setting->scope != AFS_SCOPE_SWEEP) {
 			if (afs_settings_set(settings, setting, value, err) < 0)
 				return afs_error_result(err);
 		} else if (g_str_equal(name, "rw")) {

@@ -9,6 +9,8 @@
 #include "base/error.h"
 
 #define AFS_NO_ID UINT32_MAX
+#define AFS_NEVER INT64_MAX
+#define AFS_DAY_MS INT64_C(86400000)
 
 /* Start from AFS_SETTINGS_INIT. Strings are owned, and directories are absolute. */
 struct afs_settings {
@@ -23,12 +25,22 @@ struct afs_settings {
 	int64_t wait_ms, deadline_ms;
 	bool takeover, single_writer;
 	bool must_exist, read_only, foreground, allow_other, noexec;
-	uint64_t given; /* a bit for each row of afs_setting_table */
+	int64_t tier_after_ms, expire_after_ms, drop_history_after_ms; /* or AFS_NEVER */
+	char *tier_class, *tier_when;
+	GPtrArray *overrides; /* of struct afs_override; may be NULL */
+	uint64_t given;       /* a bit for each row of afs_setting_table */
+};
+
+/* Settings of AFS_SCOPE_SWEEP for the sessions whose ids match. */
+struct afs_override {
+	char *pattern;
+	struct afs_settings settings;
 };
 
 #define AFS_SETTINGS_INIT                                                                                    \
 	{                                                                                                    \
-		.uid = AFS_NO_ID, .gid = AFS_NO_ID                                                           \
+		.uid = AFS_NO_ID, .gid = AFS_NO_ID, .tier_after_ms = AFS_DAY_MS,                             \
+		.expire_after_ms = 7 * AFS_DAY_MS, .drop_history_after_ms = 7 * AFS_DAY_MS                   \
 	}
 
 void afs_settings_clear(struct afs_settings *settings);
@@ -38,18 +50,21 @@ void afs_settings_clear(struct afs_settings *settings);
 enum afs_setting_scope {
 	AFS_SCOPE_STORE = 1 << 0,
 	AFS_SCOPE_MOUNT = 1 << 1,
+	AFS_SCOPE_SWEEP = 1 << 2,
 };
 
 enum afs_setting_type {
 	AFS_SETTING_FLAG,
 	AFS_SETTING_TEXT,
 	AFS_SETTING_CHOICE, /* one of the words in the placeholder, which are separated by '|' */
+	AFS_SETTING_CLASS,  /* a storage class that needs no restore */
 	AFS_SETTING_DIRECTORY,
 	AFS_SETTING_STORE, /* a URL or a directory */
 	/* The rest are numbers. */
 	AFS_SETTING_SIZE,
 	AFS_SETTING_COUNT,
 	AFS_SETTING_DURATION,
+	AFS_SETTING_AGE, /* a duration, or "never" */
 	AFS_SETTING_ID,
 };
 
@@ -73,6 +88,15 @@ const struct afs_setting *afs_setting_find(const char *name);
 /* value is NULL if none was given. A later call replaces an earlier one. -EINVAL, naming the setting. */
 int afs_settings_set(struct afs_settings *settings, const struct afs_setting *setting, const char *value,
 		     struct afs_error *err);
+
+/* Adds an override with no settings yet, which ranks below the earlier ones. *ret is borrowed. */
+int afs_settings_add_override(struct afs_settings *settings, const char *pattern, struct afs_settings **ret,
+			      struct afs_error *err);
+/* As afs_setting_find(), among those that an override may have. */
+int afs_setting_find_overridable(const char *name, const struct afs_setting **ret, struct afs_error *err);
+/* Where a session takes the named setting from: the first matching override that has it, or else settings. */
+const struct afs_settings *afs_settings_for(const struct afs_settings *settings, const char *session,
+					    const char *name);
 
 /* Takes mount(8)'s comma-separated list, generic options included. sloppy skips unknown ones. */
 int afs_settings_set_mount_options(struct afs_settings *settings, const char *list, bool sloppy,

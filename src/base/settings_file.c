@@ -8,6 +8,7 @@
 #define CONFIG_BYTES_MAX (64 * AFS_KIB)
 #define CONFIG_NAME "agentfs/agentfs.conf"
 #define GROUP "agentfs"
+#define OVERRIDE_GROUP "sessions"
 
 /* The text as UTF-8 with no byte-order mark, or NULL. */
 static char *decode(const char *text, size_t size)
@@ -65,6 +66,53 @@ static int read_key(struct afs_settings *settings, struct afs_settings *in_file,
 	return is_overridden(settings, setting) ? 0 : afs_settings_set(settings, setting, value, err);
 }
 
+static int read_override(struct afs_settings *settings, GKeyFile *file, const char *group,
+			 const char *pattern, struct afs_error *err)
+{
+	AFS_AUTO_SETTINGS in_file = AFS_SETTINGS_INIT;
+	g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
+	struct afs_settings *override = NULL;
+
+	if (afs_settings_add_override(settings, pattern, &override, err) < 0)
+		return afs_error_result(err);
+	for (char **key = keys; *key; key++) {
+		g_autofree char *value = g_key_file_get_value(file, group, *key, NULL);
+		const struct afs_setting *setting = NULL;
+
+		if (afs_setting_find_overridable(*key, &setting, err) < 0 ||
+		    read_key(override, &in_file, *key, value, err) < 0)
+			return afs_error_result(err);
+	}
+	return 0;
+}
+
+static int read_group(struct afs_settings *settings, struct afs_settings *in_file, GKeyFile *file,
+		      const char *group, struct afs_error *err)
+{
+	g_autofree char *heading = g_strstrip(g_strdup(group));
+	char *pattern = heading;
+	const char *kind = strsep(&pattern, " \t");
+
+	if (pattern && g_ascii_strcasecmp(kind, OVERRIDE_GROUP) == 0)
+		return read_override(settings, file, group, g_strchug(pattern), err) < 0
+			       ? afs_wrap(err, "[%s]", group)
+			       : 0;
+	if (pattern || g_ascii_strcasecmp(kind, GROUP) != 0)
+		return afs_fail(err, EINVAL,
+				"unknown section [%s]; use [" GROUP "] or [" OVERRIDE_GROUP " PATTERN]",
+				group);
+
+	g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
+
+	for (char **key = keys; *key; key++) {
+		g_autofree char *value = g_key_file_get_value(file, group, *key, NULL);
+
+		if (read_key(settings, in_file, *key, value, err) < 0)
+			return afs_error_result(err);
+	}
+	return 0;
+}
+
 int afs_settings_read_config(struct afs_settings *settings, const char *text, size_t size,
 			     struct afs_error *err)
 {
@@ -73,7 +121,7 @@ int afs_settings_read_config(struct afs_settings *settings, const char *text, si
 	if (!decoded)
 		return afs_fail(err, EINVAL, "not UTF-8 text");
 
-	/* There is one group, so its heading is optional. */
+	/* The first heading is optional. */
 	g_autofree char *whole = g_strconcat("[" GROUP "]\n", g_strdelimit(decoded, "\r", '\n'), NULL);
 	g_autoptr(GKeyFile) file = g_key_file_new();
 	g_autoptr(GError) error = NULL;
@@ -84,18 +132,9 @@ int afs_settings_read_config(struct afs_settings *settings, const char *text, si
 	AFS_AUTO_SETTINGS in_file = AFS_SETTINGS_INIT;
 	g_auto(GStrv) groups = g_key_file_get_groups(file, NULL);
 
-	for (char **group = groups; *group; group++) {
-		g_auto(GStrv) keys = g_key_file_get_keys(file, *group, NULL, NULL);
-
-		if (g_ascii_strcasecmp(*group, GROUP) != 0)
-			return afs_fail(err, EINVAL, "unknown section [%s]; use [" GROUP "]", *group);
-		for (char **key = keys; *key; key++) {
-			g_autofree char *value = g_key_file_get_value(file, *group, *key, NULL);
-
-			if (read_key(settings, &in_file, *key, value, err) < 0)
-				return afs_error_result(err);
-		}
-	}
+	for (char **group = groups; *group; group++)
+		if (read_group(settings, &in_file, file, *group, err) < 0)
+			return afs_error_result(err);
 	return 0;
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "store/store.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
@@ -17,6 +18,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
 /* A JSON string for any bytes: what is not UTF-8 is replaced. NULL gives null. */
 json_t *afs_json_text(const char *text);
+/* A new object of the counts by verb. */
+json_t *afs_json_requests(const struct afs_store_stats *stats);
 
 struct afs_control;
 

@@ -146,3 +146,10 @@ int afs_control_receive(int fd, json_t **ret, struct afs_error *err)
 	*ret = g_steal_pointer(&message);
 	return 0;
 }
+
+json_t *afs_json_requests(const struct afs_store_stats *stats)
+{
+	return json_pack("{s:I, s:I, s:I, s:I, s:I}", "get", (json_int_t)stats->gets, "head",
+			 (json_int_t)stats->heads, "put", (json_int_t)stats->puts, "list",
+			 (json_int_t)stats->lists, "delete", (json_int_t)stats->deletes);
+}

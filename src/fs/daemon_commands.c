@@ -5,10 +5,7 @@
 #include "fs/daemon_internal.h"
 #include "fs/edits.h"
 #include "fs/mount_point.h"
-
-/* S3 Standard in us-east-1. Deletes are free. */
-#define USD_PER_WRITE_OR_LIST (0.005 / 1000)
-#define USD_PER_READ (0.0004 / 1000)
+#include "store/prices.h"
 
 #define PROBLEMS_SHOWN 100
 
@@ -171,20 +168,12 @@ static void set_count(json_t *object, const char *name, uint64_t count)
 static void add_store_stats(json_t *reply, struct afs_store *store)
 {
 	struct afs_store_stats stats = afs_store_read_stats(store);
-	double usd = (double)(stats.puts + stats.lists) * USD_PER_WRITE_OR_LIST +
-		     (double)(stats.gets + stats.heads) * USD_PER_READ;
-	json_t *requests = json_object();
 
-	set_count(requests, "get", stats.gets);
-	set_count(requests, "head", stats.heads);
-	set_count(requests, "put", stats.puts);
-	set_count(requests, "list", stats.lists);
-	set_count(requests, "delete", stats.deletes);
-	json_object_set_new(reply, "requests", requests);
+	json_object_set_new(reply, "requests", afs_json_requests(&stats));
 	set_count(reply, "retries", stats.retries);
 	set_count(reply, "bytes_read", stats.bytes_read);
 	set_count(reply, "bytes_written", stats.bytes_written);
-	json_object_set_new(reply, "estimated_cost_usd", json_real(store->is_local ? 0 : usd));
+	json_object_set_new(reply, "estimated_cost_usd", json_real(afs_requests_usd(store, &stats)));
 }
 
 static void add_fuse_stats(json_t *reply, struct afs_loop *loop)

@@ -160,8 +160,7 @@ int afs_host_sync(const struct afs_host *host, const char *session, struct afs_e
 	return rc == -AFS_NOT_THE_WRITER ? drain_if_abandoned(host, session, err) : rc;
 }
 
-/* A wrong setting has failed fast by now, and what follows may be long. */
-static void be_patient(const struct afs_host *host)
+void afs_host_be_patient(const struct afs_host *host)
 {
 	host->store->patience_ms = (host->settings->deadline_ms ?: AFS_DEADLINE_DEFAULT_MS) / 2;
 }
@@ -176,7 +175,7 @@ int afs_host_read(const struct afs_host *host, const struct afs_ref_name *ref, s
 	if ((!ref->at && afs_host_sync(host, ref->session, err) < 0) ||
 	    afs_workspace_open(&config, ret, err) < 0)
 		return afs_error_result(err);
-	be_patient(host);
+	afs_host_be_patient(host);
 	return 0;
 }
 
@@ -191,7 +190,7 @@ static int edit_here(const struct afs_host *host, const char *session, bool may_
 	config.must_exist = !may_create;
 	if (afs_workspace_open(&config, &ws, err) < 0)
 		return afs_error_result(err);
-	be_patient(host);
+	afs_host_be_patient(host);
 	afs_plain_attach(plain, ws);
 
 	g_autoptr(json_t) reply =

@@ -18,6 +18,9 @@ int afs_host_open(const struct afs_settings *settings, struct afs_store *store, 
 void afs_host_free(struct afs_host *host);
 AFS_DEFINE_AUTO(afs_host, afs_host_free)
 
+/* For when a wrong setting has had its chance to fail fast, and what follows may be long. */
+void afs_host_be_patient(const struct afs_host *host);
+
 /* Opens session for writing as the settings say, once the caller has changed what it wants to. */
 struct afs_workspace_config afs_host_workspace_config(const struct afs_host *host, const char *session);
 

@@ -7,6 +7,12 @@ liblifecycle_a_SOURCES += src/lifecycle/fsck_tree.c src/lifecycle/fsck_tree.h
 liblifecycle_a_SOURCES += src/lifecycle/retire.c src/lifecycle/retire.h src/lifecycle/retire_internal.h
 liblifecycle_a_SOURCES += src/lifecycle/retire_delete.c src/lifecycle/retire_plain.c src/lifecycle/retire_tidy.c
 liblifecycle_a_SOURCES += src/lifecycle/status.c src/lifecycle/status.h
+liblifecycle_a_SOURCES += src/lifecycle/census.c src/lifecycle/census.h
+liblifecycle_a_SOURCES += src/lifecycle/leftovers.c src/lifecycle/leftovers.h
+liblifecycle_a_SOURCES += src/lifecycle/policy.c src/lifecycle/policy.h
+liblifecycle_a_SOURCES += src/lifecycle/prefixes.c src/lifecycle/prefixes.h
+liblifecycle_a_SOURCES += src/lifecycle/sweep.c src/lifecycle/sweep.h
+liblifecycle_a_SOURCES += src/lifecycle/uploads.c src/lifecycle/uploads.h
 
 check_PROGRAMS += tests/unit/test_fsck
 TESTS += tests/unit/test_fsck

@@ -22,6 +22,7 @@ struct afs_retire {
 
 	/* For afs_retire_tidy(): */
 	const char *storage_class; /* NULL tiers nothing */
+	uint64_t tier_bytes_min;   /* if above AFS_TIER_BYTES_MIN */
 	bool drop_history;
 };
 

@@ -100,7 +100,8 @@ static int tier(struct afs_retiring *job, struct afs_error *err)
 	for (guint i = 0; job->config.storage_class && i < job->inventory->items->len; i++) {
 		struct afs_item *item = &g_array_index(job->inventory->items, struct afs_item, i);
 
-		if (item->kind == AFS_OBJECT_PACK && item->reached && item->size >= AFS_TIER_BYTES_MIN &&
+		if (item->kind == AFS_OBJECT_PACK && item->reached &&
+		    item->size >= MAX(AFS_TIER_BYTES_MIN, job->config.tier_bytes_min) &&
 		    g_strcmp0(item->storage_class, job->config.storage_class) != 0)
 			g_ptr_array_add(packs, item);
 	}

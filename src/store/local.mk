@@ -8,6 +8,8 @@ libstore_a_SOURCES = \
 	src/store/http.c src/store/http.h \
 	src/store/local.c src/store/local.h src/store/local_list.c src/store/local_path.c \
 	src/store/optional.c \
+	src/store/prices.c \
+	src/store/prices.h \
 	src/store/retry.c src/store/retry.h \
 	src/store/s3.c src/store/s3.h src/store/s3_fault.c src/store/s3_list.c src/store/s3_request.c \
 	src/store/s3_address.c src/store/s3_address.h \

@@ -99,8 +99,9 @@ static int on_upload(const struct inventory *inventory, const struct afs_xml_rec
 	if (!upload.id)
 		return fail_damaged(err);
 	/* SeaweedFS gives no time. An upload of unknown age must not look abandoned. */
-	if (!afs_parse_iso_time(afs_xml_field(record, "Initiated"), &upload.started_ms) ||
-	    upload.started_ms <= 0)
+	upload.is_undated = !afs_parse_iso_time(afs_xml_field(record, "Initiated"), &upload.started_ms) ||
+			    upload.started_ms <= 0;
+	if (upload.is_undated)
 		upload.started_ms = afs_store_now_ms(inventory->s3->attempts.front);
 	return inventory->visit_upload(inventory->arg, &upload, err);
 }

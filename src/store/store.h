@@ -66,6 +66,7 @@ struct afs_source {
 struct afs_open_upload {
 	const char *key, *id;
 	int64_t started_ms; /* by the store's clock */
+	bool is_undated;    /* the server does not say, and started_ms is now */
 };
 
 struct afs_version {

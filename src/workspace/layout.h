@@ -6,8 +6,9 @@
 #include <string.h>
 
 #define AFS_FORMAT_VERSION 1
-#define AFS_SESSIONS_PREFIX "_agentfs/sessions/"
-#define AFS_LIVE_PREFIX "_agentfs/live/"
+#define AFS_OWN_PREFIX "_agentfs/"
+#define AFS_SESSIONS_PREFIX AFS_OWN_PREFIX "sessions/"
+#define AFS_LIVE_PREFIX AFS_OWN_PREFIX "live/"
 
 /* 128 random bits. */
 struct afs_id {

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import sweeping
 from harness import Minio, Seaweed, StripHeader
 from rig import make_directory
 
@@ -59,6 +60,9 @@ def test_seaweedfs(rig, contract):
         contract(server)
         contract(server, "*versions", versioned=True)
         work_and_remount(host.mount())
+        with new_bucket_on(rig, server) as (sweeper, bucket):
+            sweeping.check_whole_life(sweeper, server, bucket, "STANDARD_IA")
+            sweeping.check_abandoned_uploads(sweeper, server, bucket)
 
 
 def test_minio_over_tls_with_encryption(rig, contract):
