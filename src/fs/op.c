@@ -9,7 +9,6 @@ static bool abandoned(G_GNUC_UNUSED void *arg)
 	return afs_request_abandoned();
 }
 
-/* Member by member, to leave the error's text alone: this runs for every request. */
 void afs_op_begin(struct afs_op *op, fuse_req_t req)
 {
 	const struct afs_session_fs *fs = fuse_req_userdata(req);
@@ -17,12 +16,7 @@ void afs_op_begin(struct afs_op *op, fuse_req_t req)
 	op->req = req;
 	op->ws = fs->ws;
 	op->idmap = &fs->idmap;
-	op->call.may_wait = afs_request_may_wait();
-	op->call.hold = false;
-	op->call.abandoned = abandoned;
-	op->call.arg = NULL;
-	op->call.err.code = 0;
-	op->call.err.msg[0] = '\0';
+	op->call = (struct afs_call){ .may_wait = afs_request_may_wait(), .abandoned = abandoned };
 }
 
 /* At most one line a second, since an outage fails every request alike. */

@@ -165,6 +165,7 @@ static int peek(struct comparison *comparison, struct side *side, struct afs_rec
 
 		if (rc < 0)
 			return rc;
+		g_assert(node->page);
 		if (side->next_record < node->page->count) {
 			*ret = afs_page_record(node->page, side->next_record);
 			return 1;

@@ -156,7 +156,7 @@ static int add_link(struct afs_txn *txn, uint64_t ino, uint64_t dir_ino, const c
 		rc = vacate(txn, &place, replace && place.link.ino != afs_handle_ino(ino));
 	if (rc == 0)
 		rc = afs_inode_get(txn, ino, &inode);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 	if (S_ISDIR(inode.mode))
 		return -EPERM;
