@@ -51,10 +51,18 @@ const struct afs_retained *afs_history_find_journal(const struct afs_entry *entr
 
 const struct afs_retained *afs_history_find_lineage(const struct afs_entry *entry, struct afs_lineage lineage)
 {
-	for (guint i = entry->retained->len; i-- > 0;)
-		if (afs_lineage_equal(item_at(entry, i)->lineage, lineage))
-			return item_at(entry, i);
-	return NULL;
+	const struct afs_retained *newest = NULL;
+
+	for (guint i = entry->retained->len; i-- > 0;) {
+		const struct afs_retained *item = item_at(entry, i);
+
+		if (!afs_lineage_equal(item->lineage, lineage))
+			continue;
+		if (*item->label)
+			return item;
+		newest = newest ?: item;
+	}
+	return newest;
 }
 
 static bool is_awaited(const struct afs_entry *entry, const struct afs_retained *item)

@@ -18,7 +18,8 @@ const struct afs_retained *afs_history_find(const struct afs_entry *entry, const
 const struct afs_retained *afs_history_find_number(const struct afs_entry *entry, uint64_t number);
 /* The newest commit that reaches into that journal, or NULL. */
 const struct afs_retained *afs_history_find_journal(const struct afs_entry *entry, struct afs_id journal);
-/* The newest commit that holds those files, or NULL. */
+/* The newest commit that holds those files, or NULL. Repacking makes several, and then one with a label comes
+ * first, since it stays longer. */
 const struct afs_retained *afs_history_find_lineage(const struct afs_entry *entry,
 						    struct afs_lineage lineage);
 
