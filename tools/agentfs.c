@@ -12,6 +12,7 @@ extern const struct command import_command;
 extern const struct command ls_command;
 extern const struct command refresh_command;
 extern const struct command log_command, snapshot_command, fork_command, rollback_command;
+extern const struct command keep_command, rm_command;
 extern const struct command sync_command, umount_command, stats_command;
 
 /* clang-format off */
@@ -24,6 +25,8 @@ static const struct command *const commands[] = {
 	&drain_command,
 	&fsck_command,
 	&ls_command,
+	&keep_command,
+	&rm_command,
 	&doctor_command,
 	&sweep_command,
 	&export_command,

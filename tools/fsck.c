@@ -26,17 +26,21 @@ static json_t *session_to_json(const struct afs_fsck_session *session)
 				  "path", afs_json_text(problem->path), "message",
 				  afs_json_text(problem->message)));
 	}
-	return json_pack("{s:s, s:b, s:I, s:I, s:I, s:I, s:o, s:b}", "id", session->id, "ok",
-			 !session->problems->len, "commit", (json_int_t)session->commit, "commits",
-			 (json_int_t)session->commits, "inodes", (json_int_t)session->inodes, "bytes",
-			 (json_int_t)session->bytes, "problems", problems, "more_problems",
-			 session->more_problems);
+	return json_pack("{s:s, s:b, s:b, s:I, s:I, s:I, s:I, s:o, s:b}", "id", session->id, "deleted",
+			 session->deleted, "ok", !session->problems->len, "commit",
+			 (json_int_t)session->commit, "commits", (json_int_t)session->commits, "inodes",
+			 (json_int_t)session->inodes, "bytes", (json_int_t)session->bytes, "problems",
+			 problems, "more_problems", session->more_problems);
 }
 
 static void print_session(const struct afs_fsck_session *session)
 {
 	g_autofree char *size = g_format_size_full(session->bytes, G_FORMAT_SIZE_IEC_UNITS);
 
+	if (!session->problems->len && session->deleted) {
+		print_line("%s: ok (deleted; checking its forks covers the data that they use)", session->id);
+		return;
+	}
 	if (!session->problems->len) {
 		print_line("%s: ok (commits %" PRIu64 ", files %" PRIu64 ", %s; data %s)", session->id,
 			   session->commits, session->inodes, size, read_data ? "read" : "not read");

@@ -5,6 +5,7 @@ agentfs_SOURCES = $(TOOLS_COMMON) tools/agentfs.c tools/ls.c tools/mounted.c
 agentfs_SOURCES += tools/drain.c tools/fsck.c tools/status.c
 agentfs_SOURCES += tools/cat.c tools/export.c
 agentfs_SOURCES += tools/diff.c tools/diff_output.c tools/diff_output.h
+agentfs_SOURCES += tools/retire.c
 agentfs_SOURCES += tools/doctor.c
 agentfs_SOURCES += tools/sweep.c
 agentfs_SOURCES += tools/import.c

@@ -15,7 +15,8 @@ static const struct command_option options[] = {
 static json_t *session_to_json(const struct afs_session_summary *session, bool details)
 {
 	g_autofree char *accessed = format_time(session->accessed_ms);
-	json_t *object = json_pack("{s:o, s:s}", "id", afs_json_text(session->id), "accessed", accessed);
+	json_t *object = json_pack("{s:o, s:s, s:b, s:b}", "id", afs_json_text(session->id), "accessed",
+				   accessed, "kept", session->kept, "tiered", session->tiered);
 
 	if (session->problem)
 		json_object_set_new(object, "problem", afs_json_text(session->problem));
@@ -50,13 +51,20 @@ static char *format_details(const struct afs_session_summary *session)
 			       session->commit, session->inodes, size);
 }
 
+static const char *format_lifecycle(const struct afs_session_summary *session)
+{
+	if (session->kept)
+		return session->tiered ? "kept,tiered" : "kept";
+	return session->tiered ? "tiered" : "-";
+}
+
 static void print_as_table(const GArray *sessions, bool details)
 {
 	int width = (int)strlen("SESSION");
 
 	for (guint i = 0; i < sessions->len; i++)
 		width = MAX(width, (int)strlen(g_array_index(sessions, struct afs_session_summary, i).id));
-	print_line("%-*s  %-20s  %s", width, "SESSION", "ACCESSED",
+	print_line("%-*s  %-20s  %-11s  %s", width, "SESSION", "ACCESSED", "LIFECYCLE",
 		   details ? "STATE     COMMIT     FILES  SIZE" : "");
 	for (guint i = 0; i < sessions->len; i++) {
 		const struct afs_session_summary *session =
@@ -64,7 +72,8 @@ static void print_as_table(const GArray *sessions, bool details)
 		g_autofree char *accessed = format_time(session->accessed_ms);
 		g_autofree char *rest = details ? format_details(session) : g_strdup("");
 
-		print_line("%-*s  %-20s  %s", width, session->id, accessed, rest);
+		print_line("%-*s  %-20s  %-11s  %s", width, session->id, accessed, format_lifecycle(session),
+			   rest);
 	}
 }
 

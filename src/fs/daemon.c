@@ -82,11 +82,12 @@ static int check_outside_mount(const struct afs_daemon *daemon, struct afs_error
 
 static int open_log(struct afs_daemon *daemon, struct afs_error *err)
 {
-	g_autofree char *dir = g_build_filename(daemon->config.settings->state_dir, "logs", NULL);
-
 	if (daemon->config.settings->foreground)
 		return 0;
-	daemon->log_path = g_strdup_printf("%s/%s.log", dir, daemon->config.session);
+	daemon->log_path = afs_host_log_path(daemon->config.settings->state_dir, daemon->config.session);
+
+	g_autofree char *dir = g_path_get_dirname(daemon->log_path);
+
 	if (g_mkdir_with_parents(dir, 0700) == 0)
 		daemon->log_fd = open(daemon->log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 	return daemon->log_fd < 0 ? afs_fail_errno(err, "open the log %s", daemon->log_path) : 0;

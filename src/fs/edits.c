@@ -38,6 +38,16 @@ static int rollback(struct afs_edit *edit, json_t *request, json_t *reply)
 	return rc;
 }
 
+static int keep(struct afs_edit *edit, json_t *request, json_t *reply)
+{
+	int kept = 0;
+
+	if (json_unpack(request, "{s:b}", "kept", &kept) < 0)
+		return fail_malformed(edit);
+	json_object_set_new(reply, "kept", json_boolean(kept));
+	return afs_workspace_keep(edit->ws, &edit->call, kept);
+}
+
 json_t *afs_plain_error_json(struct afs_plain *plain, enum afs_plain_side side)
 {
 	struct afs_error err;
@@ -62,10 +72,8 @@ static const struct {
 	const char *name;
 	int (*run)(struct afs_edit *edit, json_t *request, json_t *reply);
 } edits[] = {
-	{ "import", afs_edit_import },
-	{ "refresh", refresh },
-	{ "rollback", rollback },
-	{ "snapshot", snapshot },
+	{ "import", afs_edit_import }, { "keep", keep },         { "refresh", refresh },
+	{ "rollback", rollback },      { "snapshot", snapshot },
 };
 
 int afs_edit_run(struct afs_edit *edit, const json_t *request, json_t *reply, struct afs_error *err)

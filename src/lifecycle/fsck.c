@@ -6,6 +6,7 @@
 
 #include "base/parallel.h"
 #include "lifecycle/fsck_tree.h"
+#include "workspace/dependents.h"
 #include "workspace/history.h"
 #include "workspace/log.h"
 #include "workspace/pin.h"
@@ -15,6 +16,7 @@
 #define COMMITS_AT_ONCE 4
 #define READER_BYTES (512 * AFS_MIB) /* only the shares for pages and downloads get used */
 #define PIN_BYTES_MAX 4096
+#define ATTEMPTS 4
 
 struct fsck {
 	const struct afs_fsck_config *config;
@@ -252,20 +254,42 @@ static void check_snapshots(struct check *check)
 	}
 }
 
+/* One that was asked for by name must at least have forks that use its data. */
+static int check_deleted(struct check *check, struct afs_error *err)
+{
+	const char *id = check->session->id;
+	g_autoptr(GPtrArray) pins = NULL;
+
+	if (!check->fsck->config->sessions)
+		return 0;
+	if (afs_pins_list(check->store, id, &pins, err) < 0)
+		return afs_error_result(err);
+	if (!pins->len)
+		return afs_fail_no_session(err, check->store, id);
+	check->session->deleted = true;
+	for (guint i = 0; i < pins->len; i++)
+		if (check_pin(check, pins->pdata[i], NULL, err) < 0)
+			return afs_error_result(err);
+	return 0;
+}
+
 static int check_log(struct check *check, struct afs_error *err)
 {
 	struct afs_fsck_session *session = check->session;
 	g_autofree char *log = afs_session_prefix(session->id, "log");
 	g_autofree char *pins = afs_session_prefix(session->id, "pins");
 
-	if ((check->fsck->config->sessions ? afs_head_read_existing
-					   : afs_head_read)(check->store, session->id, &check->head, err) < 0)
+	g_hash_table_remove_all(check->known);
+	g_ptr_array_set_size(session->problems, 0);
+	*session = (struct afs_fsck_session){ .id = session->id, .problems = session->problems };
+	if (afs_session_id_check(session->id, err) < 0 ||
+	    afs_head_read(check->store, session->id, &check->head, err) < 0)
 		return report_or_fail(check, 0, err);
 
 	const struct afs_entry *head = check->head.commit;
 
 	if (!head)
-		return 0;
+		return check_deleted(check, err);
 	session->commit = afs_history_newest(head)->commit.number;
 	session->commits = head->retained->len;
 	session->inodes = head->state.usage.inodes;
@@ -279,6 +303,23 @@ static int check_log(struct check *check, struct afs_error *err)
 	    check_origin(check, err) < 0)
 		return afs_error_result(err);
 	return afs_parallel(head->retained->len + 1, COMMITS_AT_ONCE, check_commit, check, err);
+}
+
+/* Whether the session has since dropped a commit that was checked, which may then have been collected. */
+static bool is_outdated(const struct check *check)
+{
+	const struct afs_entry *checked = check->head.commit;
+	AFS_AUTO_HEAD now = { 0 };
+	struct afs_error ignored;
+
+	if (!checked || afs_head_read(check->store, check->session->id, &now, &ignored) < 0)
+		return false;
+	for (guint i = 0; now.commit && i < checked->retained->len; i++)
+		if (!afs_history_find_number(
+			    now.commit,
+			    g_array_index(checked->retained, struct afs_retained, i).commit.number))
+			return true;
+	return !now.commit;
 }
 
 static int check_session(void *arg, size_t index, struct afs_error *err)
@@ -295,10 +336,18 @@ static int check_session(void *arg, size_t index, struct afs_error *err)
 	AFS_AUTO(afs_reach) *own_reach = fsck->reach ? NULL : afs_reach_new(fsck->reader, &blame);
 
 	check.reach = fsck->reach ?: own_reach;
-	g_ptr_array_set_size(check.session->problems, 0);
 
 	int rc = check_log(&check, err);
 
+	for (int attempt = 1;
+	     rc == 0 && check.session->problems->len && attempt < ATTEMPTS && is_outdated(&check);
+	     attempt++) {
+		/* The old one would pass over the pages that it has seen, and so miss their damage. */
+		AFS_AUTO(afs_reach) *fresh = fsck->reach ? NULL : afs_reach_new(fsck->reader, &blame);
+
+		check.reach = fsck->reach ?: fresh;
+		rc = check_log(&check, err);
+	}
 	afs_head_clear(&check.head);
 	g_ptr_array_sort(check.session->problems, compare_problems);
 	return rc;
@@ -363,7 +412,7 @@ int afs_fsck(const struct afs_fsck_config *config, GPtrArray **ret, struct afs_e
 	for (guint i = sessions->len; i-- > 0;) {
 		const struct afs_fsck_session *session = sessions->pdata[i];
 
-		if (!session->commits && !session->problems->len) /* deleted */
+		if (!session->commits && !session->problems->len && !session->deleted)
 			g_ptr_array_remove_index(sessions, i);
 	}
 	*ret = g_steal_pointer(&sessions);

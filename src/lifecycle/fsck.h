@@ -23,6 +23,7 @@ struct afs_fsck_session {
 	char *id;
 	uint64_t commit, inodes, bytes; /* of the newest commit */
 	uint64_t commits;               /* how many were checked */
+	bool deleted;                   /* but forks use its data; their checks cover that */
 	GPtrArray *problems;            /* of struct afs_fsck_problem, newest commit first */
 	bool more_problems;             /* than AFS_FSCK_PROBLEMS_MAX */
 };

@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "workspace/history.h"
 #include "workspace/lease.h"
+#include "workspace/marks.h"
 
 #define READERS 32
 
@@ -34,6 +35,36 @@ static int add_session(void *arg, const char *key, const struct afs_object_info 
 	return 0;
 }
 
+static int compare_id(const void *id, const void *session)
+{
+	return strcmp(id, ((const struct afs_session_summary *)session)->id);
+}
+
+static int add_mark(void *arg, const char *key, const struct afs_object_info *info,
+		    struct afs_error *err G_GNUC_UNUSED)
+{
+	const GArray *sessions = arg;
+	char id[AFS_SESSION_ID_MAX + 1];
+	enum afs_mark mark;
+	struct afs_session_summary *session =
+		afs_mark_key_parse(key, id, &mark)
+			? bsearch(id, sessions->data, sessions->len, sizeof(*session), compare_id)
+			: NULL;
+
+	if (session) {
+		session->kept |= mark == AFS_MARK_KEPT;
+		session->tiered |= mark == AFS_MARK_TIERED && info->modified_ms > session->accessed_ms;
+	}
+	return 0;
+}
+
+static int read_marks(struct afs_store *store, GArray *sessions, struct afs_error *err)
+{
+	struct afs_list marks = { .prefix = AFS_MARKS_PREFIX, .visit = add_mark, .arg = sessions };
+
+	return sessions->len ? afs_store_list(store, &marks, err) : 0;
+}
+
 static int read_details(void *arg, size_t index, struct afs_error *err)
 {
 	const struct listing *listing = arg;
@@ -50,6 +81,7 @@ static int read_details(void *arg, size_t index, struct afs_error *err)
 	}
 	session->in_use = left_ms > 0;
 	if (head.commit) {
+		session->kept = head.commit->kept;
 		session->commit = afs_history_newest(head.commit)->commit.number;
 		session->inodes = head.commit->state.usage.inodes;
 		session->bytes = head.commit->state.usage.bytes;
@@ -67,6 +99,7 @@ int afs_sessions_list(struct afs_store *store, bool details, GArray **ret, struc
 		    store,
 		    &(struct afs_list){ .prefix = AFS_LIVE_PREFIX, .visit = add_session, .arg = &listing },
 		    err) < 0 ||
+	    read_marks(store, sessions, err) < 0 ||
 	    afs_parallel(details ? sessions->len : 0, READERS, read_details, &listing, err) < 0)
 		return afs_error_result(err);
 	*ret = g_steal_pointer(&sessions);

@@ -6,6 +6,8 @@
 struct afs_session_summary {
 	char *id;
 	int64_t accessed_ms; /* by the store's clock */
+	bool kept;
+	bool tiered; /* since that access */
 	/* The rest is set only when details are asked for. */
 	bool in_use; /* a writer holds its lease */
 	uint64_t commit, inodes, bytes;
