@@ -254,3 +254,19 @@ def test_a_daemon_collects_for_itself(host, store):
     wait_until(lambda: len(os.listdir(store / "_agentfs/sessions/work/log")) < 200, "a collection", 20)
     mount.assert_survives_remount()
     host.run("agentfs", "fsck", "--data", "work")
+
+
+def test_dropping_history_leaves_about_a_fresh_import(host, store, tmp_path):
+    mount = host.mount()
+    for _ in range(21):
+        for number in range(50):
+            (mount.path / str(number)).write_bytes(os.urandom(20 * KIB))
+        mount.sync()
+    host.run("agentfs", "import", "fresh", mount.path, "--store", tmp_path)
+    before = trees.snapshot(mount.path)
+    mount.umount()
+
+    assert sum(stored(store).values()) > 20 * sum(stored(tmp_path).values())
+    host.run("agentfs", "sweep", "--drop-history-after", "0")
+    assert sum(stored(store).values()) <= 1.5 * sum(stored(tmp_path).values())
+    trees.assert_same(trees.snapshot(host.mount().path), before, "after repacking")
