@@ -1,7 +1,7 @@
 /* What deleting a session means for its plain objects: output/ must outlive it, and its inputs go with it. */
 #include "base/io.h"
+#include "lifecycle/prefixes.h"
 #include "lifecycle/retire_internal.h"
-#include "transfer/objects.h"
 #include "transfer/plain.h"
 #include "transfer/walk.h"
 
@@ -34,6 +34,7 @@ struct removal {
 	int64_t inputs_until_ms;
 	GPtrArray *keys;
 	uint64_t bytes;
+	GHashTable *other_stores; /* NULL until something is doomed */
 };
 
 static int flush_removal(struct removal *removal, struct afs_error *err)
@@ -59,22 +60,27 @@ static bool is_doomed(const struct removal *removal, const char *key, const char
 
 	if (job->purging)
 		return true;
-	if (g_str_has_prefix(path, AFS_OUTPUT_PREFIX))
+	if (!*path || g_str_has_prefix(path, AFS_OUTPUT_PREFIX))
 		return false;
 	if (g_strcmp0(taken, info->etag) == 0 && info->modified_ms <= removal->inputs_until_ms)
 		return true;
 	return job->config.include_plain && info->modified_ms <= job->config.idle_since_ms;
 }
 
-static int consider_object(void *arg, const char *path, const struct afs_object_info *info,
+static int consider_object(void *arg, const char *key, const struct afs_object_info *info,
 			   struct afs_error *err)
 {
 	struct removal *removal = arg;
-	g_autofree char *key = g_strconcat(removal->prefix, path, NULL);
 
-	if (!is_doomed(removal, key, path, info))
+	if (!is_doomed(removal, key, key + strlen(removal->prefix), info))
 		return 0;
-	g_ptr_array_add(removal->keys, g_steal_pointer(&key));
+	/* That takes a listing of its own, since a store's plain objects may sort before its sessions. */
+	if (!removal->other_stores && afs_prefix_find_stores(removal->job->config.store, removal->prefix,
+							     &removal->other_stores, err) < 0)
+		return afs_error_result(err);
+	if (afs_prefix_is_in_stores(removal->other_stores, key))
+		return 0;
+	g_ptr_array_add(removal->keys, g_strdup(key));
 	removal->bytes += info->size;
 	return removal->keys->len < REMOVE_BATCH ? 0 : flush_removal(removal, err);
 }
@@ -83,14 +89,16 @@ int afs_retiring_remove_plain(struct afs_retiring *job, int64_t inputs_until_ms,
 {
 	g_autofree char *prefix = g_strconcat(job->config.session, "/", NULL);
 	g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
-	struct removal removal = { job, prefix, inputs_until_ms, keys, 0 };
-	struct afs_objects objects = {
-		.store = job->config.store, .prefix = prefix, .want = consider_object, .arg = &removal
-	};
+	struct removal removal = { job, prefix, inputs_until_ms, keys, 0, NULL };
+	const struct afs_list list = { .prefix = prefix, .visit = consider_object, .arg = &removal };
 
 	if (!job->purging && !job->config.include_plain && (!job->inputs || !g_hash_table_size(job->inputs)))
 		return 0;
-	return afs_objects_fetch(&objects, err) ?: flush_removal(&removal, err);
+
+	int rc = afs_store_list(job->config.store, &list, err) ?: flush_removal(&removal, err);
+
+	g_clear_pointer(&removal.other_stores, g_hash_table_unref);
+	return rc;
 }
 
 struct name {
@@ -214,7 +222,9 @@ int afs_retiring_publish(struct afs_retiring *job, struct afs_error *err)
 	afs_remove_tree(scratch);
 	if (rc != 0 || job->result->outcome != AFS_RETIRE_UNPUBLISHED)
 		return rc;
-	return afs_retiring_remove_plain(job, job->config.idle_since_ms, err)
-		       ?: afs_retiring_trim(job, err)
-		       ?: AFS_RETIRE_DONE;
+	rc = afs_retiring_remove_plain(job, job->config.idle_since_ms, err) ?: afs_retiring_trim(job, err);
+	/* Its time starts again. Otherwise every sweep would add to its log, and spend a deletion on it. */
+	if (rc == 0)
+		afs_lease_touch(job->config.store, job->config.session);
+	return rc ?: AFS_RETIRE_DONE;
 }

@@ -165,6 +165,16 @@ def test_purge_leaves_no_trace(host, store):
     assert host.run("agentfs", "cat", "other", "file").stdout == "text\n"
 
 
+def test_purge_takes_odd_output_and_the_folder_marker(rig, minio, s3_store):
+    bucket = s3_store["AGENTFS_STORE"].split("/")[2]
+    minio.client.put(bucket, "prefix/work/", b"")
+    host = rig.host(s3_store)
+    make(host, "work", "mkdir -p output/_agentfs; echo secret | tee output/report > output/_agentfs/report")
+    assert "prefix/work/output/_agentfs/report" in minio.client.list(bucket)
+    host.run("agentfs", "rm", "--purge", "work")
+    assert not minio.client.list(bucket, "prefix/work/")
+
+
 def test_purge_fails_while_a_fork_survives(host, store):
     make(host, "work", "echo secret > file")
     host.run("agentfs", "fork", "work", "copy")

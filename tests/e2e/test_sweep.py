@@ -126,6 +126,34 @@ def test_other_plain_objects_go_only_on_request(host):
     assert {key for key in objects(host) if not key.startswith("_agentfs/")} == spared
 
 
+@pytest.mark.parametrize("options", [[], ["--include-plain"]])
+def test_a_store_inside_a_session_keeps_its_objects(host, options):
+    inner = {"team/a/1/output/result", "team/a/_agentfs/live/1", "team/a/z/input"}
+    for key in (*inner, "team/a-input"):
+        (store_of(host) / key).parent.mkdir(parents=True, exist_ok=True)
+        (store_of(host) / key).write_text("text")
+    host.mount("team").umount()
+    assert actions(sweep(host, *NOW, *options)) == {"team": "expired"}
+    assert objects(host, "team").keys() == inner
+
+
+def test_output_that_cannot_be_published_does_not_hold_up_later_sweeps(host):
+    mount = host.mount("a-stuck")
+    mount.sh(r"mkdir output; echo result > output/$'odd\tname'")
+    host.run("agentfs", "umount", mount.path, status=1)
+    mount.daemon.wait()
+    create(host, "b")
+    age(host, 8)
+    assert "stays packed" in sweep(host, "--max-delete", "1", status=1)["warnings"][0]
+    before = objects(host, "_agentfs/sessions/a-stuck")
+    assert actions(sweep(host, "--max-delete", "1")) == {"b": "expired"}
+    assert objects(host, "_agentfs/sessions/a-stuck") == before
+
+    age(host, 8)
+    assert "stays packed" in sweep(host)["warnings"][0]
+    assert host.mount("a-stuck", "ro").sh("cat output/*") == "result\n"
+
+
 def test_a_chain_of_forks_is_freed_by_the_sweep_that_expires_the_last(host):
     create(host, "a", size=300_000)
     host.run("agentfs", "fork", "a", "b")
