@@ -18,8 +18,9 @@ from .fixtures import Fixtures
 from .mount_suite import MountSuite
 from .results import Results
 from .suite import Bench, Suite
+from .sweep_suite import SweepSuite
 
-SUITES: list[type[Suite]] = [MountSuite, CommandSuite]
+SUITES: list[type[Suite]] = [MountSuite, CommandSuite, SweepSuite]
 
 
 def names(text: str) -> list[str]:

@@ -22,6 +22,7 @@ EXTRA_DIST += \
 	bench/server_rate.py \
 	bench/subjects.py \
 	bench/suite.py \
+	bench/sweep_suite.py \
 	bench/system.py \
 	bench/targets.py \
 	bench/workloads.py \

@@ -49,7 +49,7 @@ def figures(results: Results, rows: Sequence[Heading], systems: Sequence[str]) -
             if metric == "returned_s" or any(m and (m.value or metric == "requests") for m in medians):
                 cells = [cell(results, row.name, system, metric) for system in systems]
                 lines.append([label.format(title=row.title), *cells])
-    peaks = [results.peak_mb(system) for system in systems]
+    peaks = [results.peak_mb(system, [row.name for row in rows]) for system in systems]
     if any(peaks):
         lines.append(["Peak memory, MB", *(f"{peak:,.0f}" if peak else "" for peak in peaks)])
     return table(lines)

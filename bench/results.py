@@ -2,6 +2,7 @@
 
 import statistics
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -46,5 +47,8 @@ class Results:
     def problem(self, row: str, system: str) -> str:
         return next((sample.problem for sample in self.of(row, system) if sample.problem), "")
 
-    def peak_mb(self, system: str) -> float | None:
-        return max((mb for row in self.samples for mb in self.values(row, system, "peak_mb")), default=None)
+    def peak_mb(self, system: str, rows: Sequence[str] = ()) -> float | None:
+        """Over these rows, or all."""
+        return max(
+            (mb for row in rows or self.samples for mb in self.values(row, system, "peak_mb")), default=None
+        )

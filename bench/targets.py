@@ -19,6 +19,7 @@ UNITS: dict[Metric, str] = {
     "saving_s": "s more until in the bucket",
     "requests": "requests",
     "puts": "PUTs",
+    "peak_mb": "MB",
 }
 
 
@@ -131,6 +132,9 @@ TARGETS: list[Target] = [
     AtMost("fork-million", "returned_s", 0.3),
     AtMost("fork-million", "requests", 15),
     AtMost("diff-million", "returned_s", 0.5),
+    AtMost("sweep-idle", "requests", 300),
+    AtMost("sweep-idle", "peak_mb", 100),
+    AtMost("sweep-expire", "returned_s", 30),
 ]
 
 
