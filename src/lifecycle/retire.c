@@ -64,7 +64,7 @@ int afs_retiring_check_idle(struct afs_retiring *job, struct afs_error *err)
 
 	/* A writer's entries may be later than its live object. Housekeeping's do not count. */
 	if (rc == 0 && job->head.modified_ms > config->idle_since_ms &&
-	    (job->lease.epoch == newest->epoch || newest->kind == AFS_ENTRY_COMMIT))
+	    (!newest->yields || newest->kind == AFS_ENTRY_COMMIT))
 		return afs_retiring_end(job, AFS_RETIRE_ACCESSED);
 	return rc;
 }
