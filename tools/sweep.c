@@ -12,7 +12,7 @@
 #define JOBS_MAX 256
 #define NO_LIMIT UINT64_MAX
 
-static bool dry_run, include_plain;
+static bool dry_run, include_plain, thorough;
 static uint64_t jobs = 32, max_delete = NO_LIMIT;
 static const char *shard, *abort_uploads_after = "24h";
 static GPtrArray *overrides;
@@ -27,6 +27,7 @@ static const struct command_option options[] = {
 	  .count = &max_delete },
 	{ "include-plain", 0, NULL, "also expire other plain objects, even of prefixes that are no session",
 	  .flag = &include_plain },
+	{ "thorough", 0, NULL, "also search every id ever used for what crashes left", .flag = &thorough },
 	{ "abort-uploads-after", 0, "AGE", "when an upload counts as abandoned (default 24h), or never",
 	  .text = &abort_uploads_after },
 	{ 0 },
@@ -78,6 +79,7 @@ static int read_options(struct afs_settings *settings, struct afs_sweep_config *
 			return afs_wrap(err, "--override");
 	config->settings = settings;
 	config->jobs = (unsigned)jobs;
+	config->thorough = thorough;
 	config->limits_deletes = max_delete != NO_LIMIT;
 	config->max_delete = max_delete;
 	return shard ? parse_shard(config, err) : 0;

@@ -10,6 +10,7 @@ liblifecycle_a_SOURCES += src/lifecycle/retire_delete.c src/lifecycle/retire_pla
 liblifecycle_a_SOURCES += src/lifecycle/status.c src/lifecycle/status.h
 liblifecycle_a_SOURCES += src/lifecycle/census.c src/lifecycle/census.h
 liblifecycle_a_SOURCES += src/lifecycle/leftovers.c src/lifecycle/leftovers.h
+liblifecycle_a_SOURCES += src/lifecycle/orphans.c src/lifecycle/orphans.h
 liblifecycle_a_SOURCES += src/lifecycle/policy.c src/lifecycle/policy.h
 liblifecycle_a_SOURCES += src/lifecycle/prefixes.c src/lifecycle/prefixes.h
 liblifecycle_a_SOURCES += src/lifecycle/sweep.c src/lifecycle/sweep.h

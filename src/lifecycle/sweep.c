@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "lifecycle/leftovers.h"
+#include "lifecycle/orphans.h"
 #include "lifecycle/prefixes.h"
 #include "lifecycle/uploads.h"
 #include "workspace/layout.h"
@@ -14,11 +15,12 @@
  * now and then. */
 #define REVISIT_MS (7 * AFS_DAY_MS)
 
-/* A sighting with no dates is a plain prefix. */
+/* A sighting with no dates is a plain prefix or an orphan. */
 struct task {
 	struct afs_sighting sighting;
 	struct afs_policy policy;
 	struct afs_due due;
+	bool is_orphan;
 };
 
 struct sweep {
@@ -224,6 +226,16 @@ static int remove_marks(struct sweep *sweep, const struct afs_sighting *sighting
 	return 0;
 }
 
+/* This only nominates it: afs_retire_finish() judges it afresh, and deletes no session. */
+static int examine_orphan(struct sweep *sweep, const char *id, struct afs_error *err)
+{
+	int rc = afs_orphan_has_remains(sweep->store, id, err);
+
+	if (rc > 0)
+		afs_leftovers_add(sweep->leftovers, id, false);
+	return rc < 0 ? record(sweep, id, &(struct afs_retired){ 0 }, rc, err) : 0;
+}
+
 struct wave {
 	struct sweep *sweep;
 	const struct task *tasks;
@@ -235,6 +247,8 @@ static int run_other(void *arg, size_t index, struct afs_error *err)
 	const struct wave *wave = arg;
 	const struct task *task = &wave->tasks[index];
 
+	if (task->is_orphan)
+		return examine_orphan(wave->sweep, task->sighting.id, err);
 	return task->sighting.accessed_ms ? tidy(wave->sweep, task, err)
 					  : remove_marks(wave->sweep, &task->sighting, err);
 }
@@ -324,6 +338,20 @@ static int plan_prefix(void *arg, const char *key, const struct afs_object_info 
 	return queue(sweep, &task, err);
 }
 
+static int plan_orphan(void *arg, const char *key, const struct afs_object_info *info, struct afs_error *err)
+{
+	struct sweep *sweep = arg;
+	const char *name = key + strlen(AFS_SESSIONS_PREFIX);
+	g_autofree char *id = g_strndup(name, strcspn(name, "/"));
+	struct task task = { .is_orphan = true };
+
+	if (info || !afs_session_id_is_valid(id) || !is_in_shard(sweep->config, id) ||
+	    afs_leftovers_is_present(sweep->leftovers, id))
+		return 0;
+	g_strlcpy(task.sighting.id, id, sizeof(task.sighting.id));
+	return queue(sweep, &task, err);
+}
+
 struct round {
 	struct sweep *sweep;
 	GPtrArray *ids;
@@ -391,8 +419,12 @@ static int run(struct sweep *sweep, struct afs_error *err)
 	const struct afs_list prefixes = {
 		.prefix = "", .directories = true, .visit = plan_prefix, .arg = sweep
 	};
+	const struct afs_list ids = {
+		.prefix = AFS_SESSIONS_PREFIX, .directories = true, .visit = plan_orphan, .arg = sweep
+	};
 
-	if (afs_census(sweep->store, plan_session, sweep, err) < 0)
+	if (afs_census(sweep->store, plan_session, sweep, err) < 0 ||
+	    (sweep->config->thorough && afs_store_list(sweep->store, &ids, err) < 0))
 		return afs_error_result(err);
 	if (sweep->config->retire.include_plain && afs_store_list(sweep->store, &prefixes, err) < 0)
 		return afs_error_result(err);

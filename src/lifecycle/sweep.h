@@ -27,6 +27,7 @@ struct afs_sweep_config {
 	const struct afs_settings *settings; /* the policy */
 	unsigned jobs;
 	uint64_t shard, shards; /* from 0; no shards means all */
+	bool thorough;          /* also looks at every id that has ever been used */
 	bool limits_deletes;
 	uint64_t max_delete;
 	int64_t abort_uploads_after_ms; /* 0 leaves uploads alone */

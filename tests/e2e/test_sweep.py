@@ -167,6 +167,41 @@ def test_a_chain_of_forks_is_freed_by_the_sweep_that_expires_the_last(host):
     assert sum((store_of(host) / key).stat().st_size for key in objects(host)) < 5000
 
 
+def test_a_thorough_sweep_frees_a_late_upload_and_spares_what_is_reachable(host):
+    create(host, "gone", "parent", "unlisted", size=300_000)
+    late = {key: (store_of(host) / key).read_bytes() for key in objects(host, "_agentfs/sessions/gone")}
+    host.run("agentfs", "fork", "parent", "child")
+    for session in ("gone", "parent"):
+        host.run("agentfs", "rm", session)
+    for key in objects(host, "_agentfs/sessions/gone"):
+        late.pop(key, None)
+    assert late
+    for key, body in late.items():
+        (store_of(host) / key).parent.mkdir(exist_ok=True)
+        (store_of(host) / key).write_bytes(body)
+    age(host, 8)
+    for key in [*objects(host, "_agentfs/live"), *objects(host, "_agentfs/marks")]:
+        (store_of(host) / key).unlink()
+
+    before = objects(host)
+    assert not actions(sweep(host))
+    planned = sweep(host, "--thorough", "--dry-run")
+    assert objects(host) == before
+    done = sweep(host, "--thorough")
+    assert actions(done) == {
+        "gone": "cleared",
+        "parent": "cleared",
+        "child": "skipped",
+        "unlisted": "skipped",
+    }
+    assert done["deleted"] == planned["deleted"]
+    assert before.keys() - objects(host).keys() == late.keys()
+    assert sessions(host) == ["child", "unlisted"]
+    for session in sessions(host):
+        host.run("agentfs", "fsck", "--data", session)
+    assert "gone" not in actions(sweep(host, "--thorough"))
+
+
 def test_a_damaged_session_does_not_stop_the_others(host):
     create(host, "a", "damaged", "z")
     for key in objects(host, "_agentfs/sessions/damaged/log"):
