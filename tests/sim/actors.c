@@ -287,9 +287,13 @@ static const struct role {
 	unsigned fewest, most;
 	unsigned start_ms; /* at the latest, unless a pause strikes */
 } roles[] = {
-	{ "writer", act_as_writer, 1, 5, 700 },        { "forker", sim_act_as_forker, 0, 4, 2000 },
-	{ "drainer", sim_act_as_drainer, 0, 1, 1500 }, { "reader", act_as_reader, 0, 2, 1500 },
-	{ "sweeper", sim_act_as_sweeper, 0, 3, 3000 }, { "remover", sim_act_as_remover, 0, 1, 3000 },
+	{ "writer", act_as_writer, 1, 5, 700 },
+	{ "forker", sim_act_as_forker, 0, 4, 2000 },
+	{ "drainer", sim_act_as_drainer, 0, 1, 1500 },
+	{ "reader", act_as_reader, 0, 2, 1500 },
+	{ "sweeper", sim_act_as_sweeper, 0, 2, 3000 },
+	{ "stale sweep", sim_act_as_stale_sweeper, 0, 1, 3000 },
+	{ "remover", sim_act_as_remover, 0, 1, 3000 },
 };
 
 void sim_cast(void)

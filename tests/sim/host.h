@@ -30,7 +30,8 @@ struct sim_process {
 	bool outlived;         /* its session has been deleted since it started */
 	bool editing;          /* a snapshot or rollback is under way */
 	unsigned named;        /* a bit for each of sim_snapshots that it has set out to change */
-	int64_t idle_since_ms; /* a sweeper's: it must leave alone what was written later */
+	int64_t idle_ms;       /* a sweeper's: it must leave alone what was written more recently */
+	int64_t idle_since_ms; /* the same as a date, if it takes only one step */
 	uint64_t epoch;
 	unsigned version; /* after its last operation */
 	unsigned flushed; /* the last that fsync=local has promised */

@@ -254,8 +254,8 @@ static void check_opening(struct sim_process *sender, const char *name)
 	bool leased =
 		session->epoch && !session->closed && sim_now_ms() - session->opened_ms < AFS_LEASE_LAPSE_MS;
 
-	sim_require(!sender->idle_since_ms || !session->manifest ||
-			    session->written_ms <= sender->idle_since_ms,
+	sim_require(!session->manifest ||
+			    session->written_ms <= (sender->idle_since_ms ?: afs_wall_ms() - sender->idle_ms),
 		    "invariant 8: a sweep opened %s, which was not idle", name);
 	if (sender->drains && strcmp(sender->session, name) == 0)
 		sim_require(session->closed || (session->opener && session->opener->host == sender->host),
