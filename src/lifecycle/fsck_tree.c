@@ -232,7 +232,8 @@ static void check_record(struct scan *scan, const struct afs_record *record)
 	uint64_t ino = afs_key_ino(record->key);
 
 	if (ino == 0) {
-		check_orphan(scan, record->key);
+		if (afs_key_kind(record->key) != AFS_KEY_NOTE)
+			check_orphan(scan, record->key);
 		return;
 	}
 	if (ino != scan->tally.inode.ino) {
