@@ -159,6 +159,16 @@ static void check_displacement(const struct sim_process *process, const char *re
 				  strcmp(status.rescued, rescued_at_mount) != 0 ? status.rescued : "");
 }
 
+/* Gives a fork the time to pin the oldest commit after the collector has listed, and before it is dropped. */
+static void fork_behind_collector(struct mount *mount)
+{
+	mount->collecting = true;
+	mount->process->listing_lag_ms = 200 + sim_below(200);
+	sim_spawn("collector", 0, act_as_collector, mount);
+	sim_spawn("forker", 0, sim_act_as_late_forker, (void *)mount->process->session);
+	sim_sleep(150);
+}
+
 static void work(struct mount *mount)
 {
 	struct sim_process *process = mount->process;
@@ -173,6 +183,8 @@ static void work(struct mount *mount)
 		operate(mount);
 		if (sim_one_in(8))
 			sim_edit(process, !mount->has_background && !mount->collecting);
+		if (!mount->collecting && busy && steps < 10 && sim_one_in(3))
+			fork_behind_collector(mount);
 		if (!mount->collecting && sim_one_in(busy ? 4 : 12)) {
 			mount->collecting = true;
 			sim_spawn("collector", sim_span_ms(6), act_as_collector, mount);

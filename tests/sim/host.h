@@ -27,11 +27,12 @@ struct sim_process {
 	bool contested;                      /* another host has opened its session since it started */
 	const struct sim_process *successor; /* the first to open its session after it did */
 	bool drains, deletes;
-	bool outlived;         /* its session has been deleted since it started */
-	bool editing;          /* a snapshot or rollback is under way */
-	unsigned named;        /* a bit for each of sim_snapshots that it has set out to change */
-	int64_t idle_ms;       /* a sweeper's: it must leave alone what was written more recently */
-	int64_t idle_since_ms; /* the same as a date, if it takes only one step */
+	bool outlived;          /* its session has been deleted since it started */
+	bool editing;           /* a snapshot or rollback is under way */
+	unsigned named;         /* a bit for each of sim_snapshots that it has set out to change */
+	int64_t idle_ms;        /* a sweeper's: it must leave alone what was written more recently */
+	int64_t idle_since_ms;  /* the same as a date, if it takes only one step */
+	int64_t listing_lag_ms; /* the reply to its next listing takes this much longer */
 	uint64_t epoch;
 	unsigned version; /* after its last operation */
 	unsigned flushed; /* the last that fsync=local has promised */

@@ -298,6 +298,12 @@ static int list_objects(struct afs_store *store, const struct afs_list *list, st
 	if (travel(store, SIM_FAILED_REQUEST, err) < 0)
 		return afs_error_result(err);
 	take_listing(list, keys, infos);
+	if (process_of(store) && process_of(store)->listing_lag_ms) {
+		int64_t lag_ms = process_of(store)->listing_lag_ms;
+
+		process_of(store)->listing_lag_ms = 0;
+		sim_sleep(lag_ms);
+	}
 
 	int rc = reply(store, "LIST", list->prefix, 0, err);
 
