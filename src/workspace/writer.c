@@ -49,8 +49,8 @@ static int await_turn(struct attempt *attempt, struct afs_error *err)
 		config->session, lease.holder, (int)((left_ms + 999) / 1000));
 }
 
-/* Creating the live object must fail, at the latest the second time. No live writer has it now, and
- * every writer rewrites it anyway. */
+/* Creating the live object must fail by the second time, unless a deletion of the id removes it in between.
+ * No live writer has it now, and every writer rewrites it anyway. */
 static int probe_store(const struct attempt *attempt, struct afs_error *err)
 {
 	const struct afs_writer_config *config = attempt->config;
@@ -62,7 +62,7 @@ static int probe_store(const struct attempt *attempt, struct afs_error *err)
 
 	if (passed || store->is_local || config->contention.single_writer)
 		return 0;
-	for (int i = 0; rc == 0 && i < 2; i++)
+	for (int i = 0; rc == 0 && i < RACES_MAX; i++)
 		rc = afs_lease_write(store, config->session, &lease, &(struct afs_put){ .create_only = true },
 				     err);
 	if (rc == -EEXIST) {
