@@ -112,7 +112,8 @@ static int erase_on_host(const struct afs_host *host, const char *session, const
 	const char *state_dir = host->settings->state_dir;
 	g_autofree char *log = afs_host_log_path(state_dir, session);
 	g_autofree char *id = g_regex_escape_string(session, -1);
-	g_autofree char *pattern = g_strdup_printf("/%s\\.rescue-[0-9]+\\.[A-Za-z0-9]{6}$", id);
+	g_autofree char *in_store = afs_name_in_store("", host->store);
+	g_autofree char *pattern = g_strdup_printf("/%s\\.rescue-[0-9]+\\%s\\.[A-Za-z0-9]{6}$", id, in_store);
 	g_autoptr(GPtrArray) salvaged = NULL;
 
 	erase(staging->path, survivors);

@@ -6,6 +6,7 @@
 #include "workspace/fork.h"
 #include "workspace/history.h"
 #include "workspace/salvage.h"
+#include "workspace/staging.h"
 
 #define UNSAVED "what was not saved"
 
@@ -26,7 +27,8 @@ static void report(char **outcome, const char *what, const char *where)
 static int salvage(const struct afs_rescue *rescue, GPtrArray *chain, const char *what, char **outcome,
 		   struct afs_error *err)
 {
-	g_autofree char *name = rescue_name(rescue, chain);
+	g_autofree char *session = rescue_name(rescue, chain);
+	g_autofree char *name = afs_name_in_store(session, rescue->reader->store);
 	g_autofree char *path = NULL;
 
 	if (afs_salvage(chain, rescue->state_dir, name, &path, err) < 0)

@@ -81,11 +81,18 @@ static int read_claim(struct afs_staging *staging, bool serving, struct afs_erro
 	return 0;
 }
 
-char *afs_staging_path(const char *state_dir, const struct afs_store *store, const char *session)
+char *afs_name_in_store(const char *name, const struct afs_store *store)
 {
 	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, store->identity, -1);
 
-	return g_strdup_printf("%s/" AFS_STAGING_FOLDER "/%s.%.16s", state_dir, session, digest);
+	return g_strdup_printf("%s.%.16s", name, digest);
+}
+
+char *afs_staging_path(const char *state_dir, const struct afs_store *store, const char *session)
+{
+	g_autofree char *name = afs_name_in_store(session, store);
+
+	return g_build_filename(state_dir, AFS_STAGING_FOLDER, name, NULL);
 }
 
 static struct afs_staging *staging_new(const char *state_dir, const struct afs_store *store,

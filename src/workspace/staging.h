@@ -49,3 +49,6 @@ int afs_staging_flush(const struct afs_staging *staging, struct afs_error *err);
 bool afs_staging_fill_reserve(struct afs_staging *staging);
 /* False if it has been released already. */
 bool afs_staging_release_reserve(struct afs_staging *staging);
+
+/* NAME.STORE, since one state directory serves many stores, whose ids may clash. The caller frees it. */
+char *afs_name_in_store(const char *name, const struct afs_store *store);

@@ -155,12 +155,18 @@ def test_purge_leaves_no_trace(host, store):
     mount.daemon.kill()
     put(store, "work/later", "never taken in")
     state = host.state / "agentfs"
-    put(state, "rescued/work.rescue-3.aB3xyz/file", "salvaged")
-    put(state, "rescued/network.rescue-3.aB3xyz/file", "another session's")
+    (journal,) = state.glob("journals/work.*")
+    put(state, f"rescued/work.rescue-3{journal.suffix}.aB3xyz/file", "salvaged")
+    spared = {
+        f"rescued/{name}.aB3xyz/file"
+        for name in (f"network.rescue-3{journal.suffix}", f"work.rescue-3.{'0' * 16}")
+    }
+    for path in spared:
+        put(state, path, "another session's, or another store's")
 
     assert host.json("rm", "--purge", "work")["survivors"] == []
     assert {key for key in beyond_fences(store) if "other" not in key} == set()
-    assert set(stored(state)) == {"logs/other.log", "rescued/network.rescue-3.aB3xyz/file"}
+    assert set(stored(state)) == {"logs/other.log", *spared}
     assert sum(stored(host.cache).values()) < 256 * KIB
     assert host.run("agentfs", "cat", "other", "file").stdout == "text\n"
 
