@@ -67,6 +67,10 @@ const struct afs_setting afs_setting_table[] = {
 	      "delete a session idle this long (default 7d), or never") },
 	{ ROW("drop_history_after", SWEEP, AGE, drop_history_after_ms, "AGE",
 	      "drop an idle session's unnamed commits (default 7d)") },
+	{ ROW("upstream_proxy", NETWORK, TEXT, upstream_proxy, "URL", "go out through this HTTP proxy"),
+	  .variable = "AGENTFS_UPSTREAM_PROXY" },
+	{ ROW("deny_addresses", NETWORK, TEXT, deny_addresses, "RANGES",
+	      "refuse these too, as if they were private") },
 	{ 0 },
 };
 
@@ -92,6 +96,7 @@ void afs_settings_clear(struct afs_settings *settings)
 	for (const struct afs_setting *s = afs_setting_table; s->name; s++)
 		if (s->type != AFS_SETTING_FLAG && s->type < AFS_SETTING_SIZE)
 			g_free(*(char **)member_of(settings, s));
+	g_clear_pointer(&settings->presets, g_ptr_array_unref);
 	g_clear_pointer(&settings->overrides, g_ptr_array_unref);
 	*settings = (struct afs_settings)AFS_SETTINGS_INIT;
 }
@@ -297,7 +302,7 @@ int afs_settings_set_mount_options(struct afs_settings *settings, const char *li
 		char *name = strsep(&value, "=");
 		const struct afs_setting *setting = afs_setting_find(g_strstrip(name));
 
-		if (setting && setting->scope != AFS_SCOPE_SWEEP) {
+		if (setting && setting->scope & (AFS_SCOPE_STORE | AFS_SCOPE_MOUNT)) {
 			if (afs_settings_set(settings, setting, value, err) < 0)
 				return afs_error_result(err);
 		} else if (g_str_equal(name, "rw")) {

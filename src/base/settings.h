@@ -27,6 +27,8 @@ struct afs_settings {
 	bool must_exist, read_only, foreground, allow_other, noexec;
 	int64_t tier_after_ms, expire_after_ms, drop_history_after_ms; /* or AFS_NEVER */
 	char *tier_class, *tier_when;
+	char *upstream_proxy, *deny_addresses;
+	GPtrArray *presets;   /* of struct afs_preset; may be NULL */
 	GPtrArray *overrides; /* of struct afs_override; may be NULL */
 	uint64_t given;       /* a bit for each row of afs_setting_table */
 };
@@ -35,6 +37,13 @@ struct afs_settings {
 struct afs_override {
 	char *pattern;
 	struct afs_settings settings;
+};
+
+/* A name for some of a sandbox's network rules, from the configuration file. */
+struct afs_preset {
+	char *name;  /* in lower case */
+	char *allow; /* or NULL */
+	char **env;
 };
 
 #define AFS_SETTINGS_INIT                                                                                    \
@@ -51,6 +60,7 @@ enum afs_setting_scope {
 	AFS_SCOPE_STORE = 1 << 0,
 	AFS_SCOPE_MOUNT = 1 << 1,
 	AFS_SCOPE_SWEEP = 1 << 2,
+	AFS_SCOPE_NETWORK = 1 << 6,
 };
 
 enum afs_setting_type {

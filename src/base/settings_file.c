@@ -9,6 +9,8 @@
 #define CONFIG_NAME "agentfs/agentfs.conf"
 #define GROUP "agentfs"
 #define OVERRIDE_GROUP "sessions"
+#define PRESET_GROUP "preset"
+#define VARIABLE_PREFIX "env."
 
 /* The text as UTF-8 with no byte-order mark, or NULL. */
 static char *decode(const char *text, size_t size)
@@ -25,7 +27,7 @@ static char *decode(const char *text, size_t size)
 	return g_strndup(text + mark, size - mark);
 }
 
-static int clean_value(const struct afs_setting *setting, char *value, struct afs_error *err)
+static int unquote(const char *name, char *value, struct afs_error *err)
 {
 	size_t length = strlen(g_strstrip(value));
 
@@ -34,9 +36,15 @@ static int clean_value(const struct afs_setting *setting, char *value, struct af
 		value[length - 2] = '\0';
 	} else if (strstr(value, " #") || strstr(value, "\t#")) {
 		return afs_fail(err, EINVAL,
-				"%s: put a comment on its own line, or quote a value that has ' #'",
-				setting->name);
+				"%s: put a comment on its own line, or quote a value that has ' #'", name);
 	}
+	return 0;
+}
+
+static int clean_value(const struct afs_setting *setting, char *value, struct afs_error *err)
+{
+	if (unquote(setting->name, value, err) < 0)
+		return afs_error_result(err);
 	if (afs_setting_is_path(setting, value) && !g_path_is_absolute(value) &&
 	    !g_str_has_prefix(value, "~/"))
 		return afs_fail(err, EINVAL, "%s: '%s' must be an absolute path", setting->name, value);
@@ -86,6 +94,65 @@ static int read_override(struct afs_settings *settings, GKeyFile *file, const ch
 	return 0;
 }
 
+static void preset_free(void *arg)
+{
+	struct afs_preset *preset = arg;
+
+	g_free(preset->name);
+	g_free(preset->allow);
+	g_strfreev(preset->env);
+	g_free(preset);
+}
+
+static bool is_word(const char *text, const char *punctuation)
+{
+	g_autofree char *allowed = g_strconcat(G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS, punctuation, NULL);
+
+	return *text && !g_ascii_isdigit(*text) && !text[strspn(text, allowed)];
+}
+
+static int read_preset_key(struct afs_preset *preset, const char *key, char *value, struct afs_error *err)
+{
+	size_t prefix = strlen(VARIABLE_PREFIX);
+	bool is_allow = g_ascii_strcasecmp(key, "allow") == 0;
+
+	if (!is_allow &&
+	    (g_ascii_strncasecmp(key, VARIABLE_PREFIX, prefix) != 0 || !is_word(key + prefix, "_")))
+		return afs_fail(err, EINVAL, "unknown setting '%s'; use allow or " VARIABLE_PREFIX "NAME",
+				key);
+	if (is_allow ? preset->allow : g_environ_getenv(preset->env, key + prefix))
+		return afs_fail(err, EINVAL, "%s is set twice", key);
+	if (unquote(key, value, err) < 0)
+		return afs_error_result(err);
+	if (is_allow)
+		preset->allow = g_strdup(value);
+	else
+		preset->env = g_environ_setenv(preset->env, key + prefix, value, TRUE);
+	return 0;
+}
+
+static int read_preset(struct afs_settings *settings, GKeyFile *file, const char *group, const char *name,
+		       struct afs_error *err)
+{
+	if (!is_word(name, "_-"))
+		return afs_fail(err, EINVAL, "a preset's name is a word of letters, digits, '-' and '_'");
+	if (!settings->presets)
+		settings->presets = g_ptr_array_new_with_free_func(preset_free);
+
+	g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
+	struct afs_preset *preset = g_new(struct afs_preset, 1);
+
+	*preset = (struct afs_preset){ .name = g_ascii_strdown(name, -1), .env = g_new0(char *, 1) };
+	g_ptr_array_add(settings->presets, preset);
+	for (char **key = keys; *key; key++) {
+		g_autofree char *value = g_key_file_get_value(file, group, *key, NULL);
+
+		if (read_preset_key(preset, *key, value, err) < 0)
+			return afs_error_result(err);
+	}
+	return 0;
+}
+
 static int read_group(struct afs_settings *settings, struct afs_settings *in_file, GKeyFile *file,
 		      const char *group, struct afs_error *err)
 {
@@ -97,9 +164,14 @@ static int read_group(struct afs_settings *settings, struct afs_settings *in_fil
 		return read_override(settings, file, group, g_strchug(pattern), err) < 0
 			       ? afs_wrap(err, "[%s]", group)
 			       : 0;
+	if (pattern && g_ascii_strcasecmp(kind, PRESET_GROUP) == 0)
+		return read_preset(settings, file, group, g_strchug(pattern), err) < 0
+			       ? afs_wrap(err, "[%s]", group)
+			       : 0;
 	if (pattern || g_ascii_strcasecmp(kind, GROUP) != 0)
 		return afs_fail(err, EINVAL,
-				"unknown section [%s]; use [" GROUP "] or [" OVERRIDE_GROUP " PATTERN]",
+				"unknown section [%s]; use [" GROUP "], [" OVERRIDE_GROUP
+				" PATTERN] or [" PRESET_GROUP " NAME]",
 				group);
 
 	g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
