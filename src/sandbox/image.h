@@ -1,0 +1,8 @@
+/* Turns what --image names into a directory. Needs libarchive. */
+#pragma once
+
+#include "base/error.h"
+
+/* source is a directory, a root tarball, a `docker save` or an OCI archive. Archives are unpacked once,
+ * under state_dir. The caller frees *ret_dir, which is absolute. */
+int afs_image_resolve(const char *state_dir, const char *source, char **ret_dir, struct afs_error *err);
