@@ -15,8 +15,7 @@ TRANSFER_LINK = libtransfer.a $(WORKSPACE_LINK)
 FS_LINK = libfs.a $(TRANSFER_LINK) $(FUSE_LIBS)
 LIFECYCLE_LINK = liblifecycle.a $(FS_LINK)
 
-bin_PROGRAMS =
-sbin_PROGRAMS =
+pkglibexec_PROGRAMS =
 noinst_PROGRAMS =
 noinst_LIBRARIES =
 check_PROGRAMS =

@@ -1,3 +1,4 @@
+/* agentfs-main, which has every command. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -50,35 +51,6 @@ static void print_overview(FILE *stream)
 	fprintf(stream, "\nSee 'agentfs COMMAND --help' for its options, and 'agentfs --version'.\n");
 }
 
-/* What is an option's value, and so which word is the name, depends on the command. */
-static const struct command *find_command(int argc, char **argv)
-{
-	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-		if (command_is_named(commands[i], argc, argv))
-			return commands[i];
-	return NULL;
-}
-
-static int run_command(const struct command *command, int argc, char **argv)
-{
-	AUTO_INVOCATION invocation = { 0 };
-	g_autofree char *title = g_strconcat("agentfs ", command->name, NULL);
-	struct afs_error err;
-
-	if (invocation_parse(&invocation, argc, argv, command, &err) < 0)
-		return report_usage(&err, title, EXIT_USAGE);
-	invocation_take_name(&invocation, command->name);
-	if (invocation.version)
-		print_version();
-	else if (invocation.help)
-		print_help(title, command);
-	else if (invocation_check(&invocation, &err) < 0)
-		return report_usage(&err, title, EXIT_USAGE);
-	else
-		return command->run(&invocation);
-	return EXIT_SUCCESS;
-}
-
 static int refuse_name(const char *name, int argc, char **argv)
 {
 	struct afs_error err;
@@ -113,7 +85,7 @@ static int run_without_command(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	const struct command *command = find_command(argc, argv);
+	const struct command *command = find_command(commands, G_N_ELEMENTS(commands), argc, argv);
 
 	return finish_output(command ? run_command(command, argc, argv) : run_without_command(argc, argv));
 }

@@ -66,6 +66,12 @@ int invocation_check(const struct invocation *invocation, struct afs_error *err)
 void invocation_clear(struct invocation *invocation);
 #define AUTO_INVOCATION __attribute__((cleanup(invocation_clear))) struct invocation
 
+/* The one that argv names, or NULL. */
+const struct command *find_command(const struct command *const *commands, size_t count, int argc,
+				   char **argv);
+/* Parses argv, runs the command or prints its help, and returns the exit status. */
+int run_command(const struct command *command, int argc, char **argv);
+
 /* title is how the command is typed. */
 void print_help(const char *title, const struct command *command);
 void print_version(void);

@@ -1,6 +1,7 @@
 /* The command line. The table of settings and each command's own drive both parsing and help. */
 #include <getopt.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/units.h"
@@ -267,54 +268,31 @@ void print_help(const char *title, const struct command *command)
 	}
 }
 
-/* For drain. The store has noted where it is; a local one has not checked the rest, which may be anything. */
-static void note_settings(struct afs_store *store, const struct afs_settings *settings)
+/* What is an option's value, and so which word is the name, depends on the command. */
+const struct command *find_command(const struct command *const *commands, size_t count, int argc, char **argv)
 {
-	afs_store_note_setting(store, "store", store->url);
-	for (const struct afs_setting *s = afs_setting_table; s->name && !store->is_local; s++) {
-		const void *member = (const char *)settings + s->offset;
-
-		if (!(s->scope & AFS_SCOPE_STORE) || g_str_equal(s->name, "endpoint"))
-			continue;
-		if (s->type == AFS_SETTING_FLAG && *(const bool *)member)
-			afs_store_note_setting(store, s->name, "");
-		else if (s->type == AFS_SETTING_TEXT || s->type == AFS_SETTING_CHOICE)
-			afs_store_note_setting(store, s->name, *(char *const *)member);
-	}
+	for (size_t i = 0; i < count; i++)
+		if (command_is_named(commands[i], argc, argv))
+			return commands[i];
+	return NULL;
 }
 
-int open_store_at(const struct afs_settings *settings, const char *url, struct afs_store **ret,
-		  struct afs_error *err)
+int run_command(const struct command *command, int argc, char **argv)
 {
-	struct afs_store_config config = {
-		.url = url,
-		.endpoint = settings->endpoint,
-		.region = settings->region,
-		.profile = settings->profile,
-		.addressing = settings->addressing,
-		.ca_bundle = settings->ca_bundle,
-		.provider = settings->provider,
-		.sse = settings->sse,
-		.sse_kms_key = settings->sse_kms_key,
-		.instance_metadata = g_strcmp0(settings->instance_metadata, "on") == 0,
-	};
+	AUTO_INVOCATION invocation = { 0 };
+	g_autofree char *title = g_strconcat("agentfs ", command->name, NULL);
+	struct afs_error err;
 
-	return afs_store_open(&config, ret, err);
-}
-
-int open_store(struct afs_settings *settings, bool has_default, struct afs_store **ret, struct afs_error *err)
-{
-	if (afs_settings_complete(settings, err) < 0)
-		return afs_error_result(err);
-	if (!settings->store && !has_default)
-		return afs_fail(
-			err, EINVAL,
-			"no store is set: give --store (or -o store=) s3://BUCKET[/PREFIX] or a directory, "
-			"or set AGENTFS_STORE");
-	if (!settings->store)
-		settings->store = afs_default_store();
-	if (open_store_at(settings, settings->store, ret, err) < 0)
-		return afs_error_result(err);
-	note_settings(*ret, settings);
-	return 0;
+	if (invocation_parse(&invocation, argc, argv, command, &err) < 0)
+		return report_usage(&err, title, EXIT_USAGE);
+	invocation_take_name(&invocation, command->name);
+	if (invocation.version)
+		print_version();
+	else if (invocation.help)
+		print_help(title, command);
+	else if (invocation_check(&invocation, &err) < 0)
+		return report_usage(&err, title, EXIT_USAGE);
+	else
+		return command->run(&invocation);
+	return EXIT_SUCCESS;
 }

@@ -1,0 +1,41 @@
+/* Asks a live sandbox to run a command. Nothing here prints. Threads: calls may overlap. */
+#pragma once
+
+#include "base/bytes.h"
+#include "fs/control.h"
+
+#define AFS_EXEC_TIMEOUT_DEFAULT_MS 120000
+#define AFS_EXEC_COMMIT_WAIT_DEFAULT_MS 10000
+
+enum {
+	AFS_EXIT_TIMEOUT = 124,
+	AFS_EXIT_NOT_RUN = 125,
+};
+
+/* Zero it, then set what applies. Arguments and variables are any bytes. */
+struct afs_exec_request {
+	char *const *argv;
+	char *const *environment; /* NAME=VALUE, over the sandbox's own; may be NULL */
+	const char *workdir;      /* NULL for the workspace; a relative one starts there */
+	int64_t timeout_ms;       /* 0: the sandbox's default, or none if detached. AFS_NEVER: none */
+	int64_t commit_wait_ms;   /* 0: the default */
+	const char *traceparent;  /* may be NULL */
+	bool detach;              /* returns once it has started */
+	bool terminal;
+	uint16_t rows, columns;
+	struct afs_bytes input; /* its standard input, unless there are streams */
+};
+
+/* Descriptors of the caller, each of which may be -1. They never enter the sandbox. */
+struct afs_exec_streams {
+	int input_fd, output_fd, error_fd;
+	/* A signalfd. SIGWINCH passes on the size of the terminal at output_fd; the rest go to the command.
+	 */
+	int signal_fd;
+};
+
+/* dir is the sandbox's directory. The result, which the caller owns, is described in docs/exec.md; its
+ * "exit_code" is the status to exit with. It holds the capped output unless streams, which may be NULL, has
+ * an output_fd. A command that fails or cannot be found is a result. -ECONNREFUSED: no such sandbox runs. */
+int afs_exec(const char *dir, const struct afs_exec_request *request, const struct afs_exec_streams *streams,
+	     json_t **ret, struct afs_error *err);
