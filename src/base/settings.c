@@ -1,5 +1,6 @@
 #include "base/settings.h"
 
+#include <inttypes.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -98,6 +99,7 @@ void afs_settings_clear(struct afs_settings *settings)
 			g_free(*(char **)member_of(settings, s));
 	g_clear_pointer(&settings->presets, g_ptr_array_unref);
 	g_clear_pointer(&settings->overrides, g_ptr_array_unref);
+	g_clear_pointer(&settings->sandbox, g_ptr_array_unref);
 	*settings = (struct afs_settings)AFS_SETTINGS_INIT;
 }
 
@@ -341,6 +343,37 @@ int afs_settings_complete(struct afs_settings *settings, struct afs_error *err)
 	if (!afs_settings_has(settings, afs_setting_find("cache_size")))
 		settings->cache_size = DEFAULT_CACHE_BYTES;
 	return 0;
+}
+
+static char *value_as_typed(const struct afs_setting *setting, const void *member)
+{
+	if (setting->type < AFS_SETTING_SIZE)
+		return g_strdup(*(char *const *)member);
+	if (setting->type == AFS_SETTING_ID)
+		return g_strdup_printf("%" PRIu32, *(const uint32_t *)member);
+
+	int64_t number = *(const int64_t *)member;
+
+	if (setting->type == AFS_SETTING_AGE && number == AFS_NEVER)
+		return g_strdup("never");
+	return g_strdup_printf("%" PRIu64 "%s", (uint64_t)number,
+			       setting->type >= AFS_SETTING_DURATION ? "ms" : "");
+}
+
+void afs_settings_to_arguments(const struct afs_settings *settings, enum afs_setting_scope scope,
+			       GPtrArray *list)
+{
+	for (const struct afs_setting *s = afs_setting_table; s->name; s++) {
+		if (s->scope != scope || !afs_settings_has(settings, s))
+			continue;
+
+		g_autofree char *name = g_strdelimit(g_strdup(s->name), "_", '-');
+		g_autofree char *value = s->type == AFS_SETTING_FLAG
+						 ? NULL
+						 : value_as_typed(s, (const char *)settings + s->offset);
+
+		g_ptr_array_add(list, g_strconcat("--", name, value ? "=" : NULL, value, NULL));
+	}
 }
 
 char *afs_default_store(void)

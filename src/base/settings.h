@@ -30,7 +30,9 @@ struct afs_settings {
 	char *upstream_proxy, *deny_addresses;
 	GPtrArray *presets;   /* of struct afs_preset; may be NULL */
 	GPtrArray *overrides; /* of struct afs_override; may be NULL */
-	uint64_t given;       /* a bit for each row of afs_setting_table */
+	/* The file's [sandbox] section, as NAME=VALUE for sandbox/spec.h. May be NULL. */
+	GPtrArray *sandbox;
+	uint64_t given; /* a bit for each row of afs_setting_table */
 };
 
 /* Settings of AFS_SCOPE_SWEEP for the sessions whose ids match. */
@@ -119,6 +121,10 @@ int afs_settings_read_config(struct afs_settings *settings, const char *text, si
 /* Fills what has not been given from the environment, the configuration file and the defaults. The store
  * has no default here: unattended commands must not fall back to a local disk. */
 int afs_settings_complete(struct afs_settings *settings, struct afs_error *err);
+
+/* Adds to list the long options that would give another program the settings of that scope. */
+void afs_settings_to_arguments(const struct afs_settings *settings, enum afs_setting_scope scope,
+			       GPtrArray *list);
 
 /* The caller frees it. */
 char *afs_default_store(void);

@@ -153,6 +153,23 @@ static int read_preset(struct afs_settings *settings, GKeyFile *file, const char
 	return 0;
 }
 
+static int read_sandbox(struct afs_settings *settings, GKeyFile *file, const char *group,
+			struct afs_error *err)
+{
+	g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
+
+	if (!settings->sandbox)
+		settings->sandbox = g_ptr_array_new_with_free_func(g_free);
+	for (char **key = keys; *key; key++) {
+		g_autofree char *value = g_key_file_get_value(file, group, *key, NULL);
+
+		if (unquote(*key, value, err) < 0)
+			return afs_wrap(err, "[%s]", group);
+		g_ptr_array_add(settings->sandbox, g_strconcat(*key, "=", value, NULL));
+	}
+	return 0;
+}
+
 static int read_group(struct afs_settings *settings, struct afs_settings *in_file, GKeyFile *file,
 		      const char *group, struct afs_error *err)
 {
@@ -168,10 +185,12 @@ static int read_group(struct afs_settings *settings, struct afs_settings *in_fil
 		return read_preset(settings, file, group, g_strchug(pattern), err) < 0
 			       ? afs_wrap(err, "[%s]", group)
 			       : 0;
+	if (!pattern && g_ascii_strcasecmp(kind, "sandbox") == 0)
+		return read_sandbox(settings, file, group, err);
 	if (pattern || g_ascii_strcasecmp(kind, GROUP) != 0)
 		return afs_fail(err, EINVAL,
 				"unknown section [%s]; use [" GROUP "], [" OVERRIDE_GROUP
-				" PATTERN] or [" PRESET_GROUP " NAME]",
+				" PATTERN], [sandbox] or [" PRESET_GROUP " NAME]",
 				group);
 
 	g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);

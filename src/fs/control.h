@@ -32,6 +32,8 @@ struct afs_control_command {
 /* Listens in a new directory, STATE_DIR/mounts/LABEL.XXXXXX. Clients wait until afs_control_serve(). */
 int afs_control_open(const char *state_dir, const char *label, struct afs_control **ret,
 		     struct afs_error *err);
+/* The same in a private directory that exists. */
+int afs_control_open_at(const char *dir, struct afs_control **ret, struct afs_error *err);
 const char *afs_control_dir(const struct afs_control *control);
 /* commands ends with a NULL name. */
 void afs_control_serve(struct afs_control *control, const struct afs_control_command *commands, void *arg);

@@ -80,6 +80,21 @@ static void *accept_clients(void *arg)
 	}
 }
 
+int afs_control_open_at(const char *dir, struct afs_control **ret, struct afs_error *err)
+{
+	int fd = afs_control_socket(dir, true);
+
+	if (fd < 0)
+		return afs_fail(err, -fd, "make a socket in %s: %s", dir, g_strerror(-fd));
+
+	struct afs_control *control = g_new0(struct afs_control, 1);
+
+	control->dir = g_strdup(dir);
+	control->listen_fd = fd;
+	*ret = control;
+	return 0;
+}
+
 int afs_control_open(const char *state_dir, const char *label, struct afs_control **ret,
 		     struct afs_error *err)
 {
@@ -89,19 +104,11 @@ int afs_control_open(const char *state_dir, const char *label, struct afs_contro
 	if (g_mkdir_with_parents(parent, 0700) < 0 || !mkdtemp(dir))
 		return afs_fail_errno(err, "cannot write to the state directory %s", state_dir);
 
-	int fd = afs_control_socket(dir, true);
+	int rc = afs_control_open_at(dir, ret, err);
 
-	if (fd < 0) {
+	if (rc < 0)
 		afs_control_remove_dir(dir);
-		return afs_fail(err, -fd, "make a socket in %s: %s", parent, g_strerror(-fd));
-	}
-
-	struct afs_control *control = g_new0(struct afs_control, 1);
-
-	control->dir = g_steal_pointer(&dir);
-	control->listen_fd = fd;
-	*ret = control;
-	return 0;
+	return rc;
 }
 
 GPtrArray *afs_control_find(const char *state_dir, const char *label)
