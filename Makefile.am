@@ -30,6 +30,7 @@ include src/workspace/local.mk
 include src/transfer/local.mk
 include src/fs/local.mk
 include src/lifecycle/local.mk
+include src/sandbox/inside.mk
 include src/sandbox/local.mk
 include tools/local.mk
 include tests/local.mk
