@@ -7,7 +7,7 @@ tools=${AGENTFS_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/agentfs-dev}
 
 build_packages=(
 	autoconf automake fuse3 gcc libc6-dev make pkg-config
-	libcurl4-openssl-dev libdeflate-dev libexpat1-dev libfuse3-dev libglib2.0-dev libjansson-dev
+	libcurl4-openssl-dev libdeflate-dev libevent-dev libexpat1-dev libfuse3-dev libglib2.0-dev libjansson-dev
 	libsqlite3-dev libssl-dev libxxhash-dev libzstd-dev libarchive-dev libgit2-dev
 )
 

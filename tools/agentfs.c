@@ -12,6 +12,7 @@ extern const struct command drain_command, fsck_command, status_command;
 extern const struct command import_command;
 extern const struct command ls_command;
 extern const struct command refresh_command;
+extern const struct command proxy_command;
 extern const struct command log_command, snapshot_command, fork_command, rollback_command;
 extern const struct command keep_command, rm_command;
 extern const struct command sync_command, umount_command, stats_command;
@@ -39,6 +40,7 @@ static const struct command *const commands[] = {
 	&snapshot_command,
 	&fork_command,
 	&rollback_command,
+	&proxy_command,
 };
 /* clang-format on */
 

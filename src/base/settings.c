@@ -71,7 +71,7 @@ const struct afs_setting afs_setting_table[] = {
 	{ ROW("upstream_proxy", NETWORK, TEXT, upstream_proxy, "URL", "go out through this HTTP proxy"),
 	  .variable = "AGENTFS_UPSTREAM_PROXY" },
 	{ ROW("deny_addresses", NETWORK, TEXT, deny_addresses, "RANGES",
-	      "refuse these too, as if they were private") },
+	      "never connect to these addresses") },
 	{ 0 },
 };
 

@@ -16,7 +16,7 @@
 struct afs_network_request {
 	const struct afs_settings *settings; /* complete; gives presets and those of AFS_SCOPE_NETWORK */
 	const GPtrArray *allow, *deny;       /* texts of rules and presets, split at commas; may be NULL */
-	const char *store_endpoint;          /* the URL of the workspace's S3 server, or NULL */
+	const char *store_endpoint;          /* the origin of the workspace's store, or NULL */
 };
 
 /* The caller owns *ret. -EINVAL, naming the rule at fault. */

@@ -238,6 +238,7 @@ struct afs_store *afs_retry_store_wrap(struct afs_attempt_store *inner)
 
 	afs_store_init(&retrying->store, &retry_ops, g_strdup(inner->store.url),
 		       g_strdup(inner->store.identity));
+	retrying->store.origin = g_strdup(inner->store.origin);
 	retrying->inner = inner;
 	inner->front = &retrying->store;
 	return &retrying->store;

@@ -269,6 +269,7 @@ int afs_s3_store_open(const struct afs_store_config *config, struct afs_store **
 
 	struct afs_s3_store *s3 = g_new0(struct afs_s3_store, 1);
 	afs_store_init(&s3->attempts.store, &s3_ops, g_strdup(address->url), g_strdup(address->identity));
+	s3->attempts.store.origin = g_strdup(address->origin);
 	s3->attempts.remove_batch = MAX_REMOVE_BATCH;
 	s3->address = address;
 	s3->route = address;

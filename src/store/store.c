@@ -35,6 +35,7 @@ void afs_store_free(struct afs_store *store)
 		return;
 	g_free(store->url);
 	g_free(store->identity);
+	g_free(store->origin);
 	g_string_free(store->settings, TRUE);
 	g_mutex_clear(&store->stats_lock);
 	store->ops->free(store);

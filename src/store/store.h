@@ -139,6 +139,7 @@ struct afs_store {
 	const struct afs_store_ops *ops;
 	char *url;      /* for people: s3://BUCKET/PREFIX, or an absolute path */
 	char *identity; /* the same for every spelling of one store, and different for another endpoint */
+	char *origin;   /* the server that it talks to, as SCHEME://HOST[:PORT]; NULL for a directory */
 	bool is_local;
 	/* Lines of NAME=VALUE, each ended by NUL, for the settings that open it again. They hold no secret.
 	 */

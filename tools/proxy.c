@@ -1,0 +1,138 @@
+/* The egress proxy on its own, for sandboxes that something else confines. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/system.h"
+#include "cli.h"
+#include "sandbox/network.h"
+#include "sandbox/proxy.h"
+#include "sandbox/target.h"
+
+static const char *listen_at;
+static GPtrArray *allow, *deny;
+
+struct service {
+	const struct afs_settings *options; /* as the command line gave them */
+	struct event_base *base;
+	struct afs_proxy *proxy;
+};
+
+/* Reads the configuration file anew each time. */
+static int load_network(const struct afs_settings *options, json_t **ret, struct afs_error *err)
+{
+	AFS_AUTO_SETTINGS settings = AFS_SETTINGS_INIT;
+
+	settings.upstream_proxy = g_strdup(options->upstream_proxy);
+	settings.deny_addresses = g_strdup(options->deny_addresses);
+	settings.given = options->given;
+	if (afs_settings_complete(&settings, err) < 0)
+		return afs_error_result(err);
+
+	const struct afs_network_request request = { &settings, allow, deny, settings.endpoint };
+
+	return afs_network_resolve(&request, ret, err);
+}
+
+static void print_record(void *arg G_GNUC_UNUSED, json_t *record)
+{
+	g_autofree char *time = format_time(afs_wall_ms());
+	g_autoptr(json_t) line = json_pack("{s:s}", "time", time);
+
+	json_object_update(line, record);
+	json_dumpf(line, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+	putchar('\n');
+	fflush(stdout);
+}
+
+static void on_signal(int number, short what G_GNUC_UNUSED, void *arg)
+{
+	struct service *service = arg;
+	g_autoptr(json_t) network = NULL;
+	struct afs_error err;
+
+	if (number != SIGHUP)
+		event_base_loopbreak(service->base);
+	else if (load_network(service->options, &network, &err) < 0 ||
+		 afs_proxy_update(service->proxy, network, &err) < 0)
+		afs_log("the old rules stay: %s", err.msg);
+	else
+		afs_log("reloaded the rules");
+}
+
+/* Returns the socket. */
+static int open_listener(struct afs_error *err)
+{
+	struct afs_target place;
+	struct sockaddr_storage address;
+
+	if (!listen_at || !afs_target_parse(afs_bytes_of_text(listen_at), &place) || !place.literal.size ||
+	    !place.port)
+		return afs_fail(err, EINVAL, "give --listen ADDRESS:PORT, such as 127.0.0.1:%d",
+				AFS_PROXY_PORT);
+
+	socklen_t size = afs_address_to_socket(&place.literal, place.port, &address);
+	AFS_AUTO_FD int fd = socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || evutil_make_listen_socket_reuseable(fd) < 0 ||
+	    bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0)
+		return afs_fail_errno(err, "listen on %s", listen_at);
+	return g_steal_fd(&fd);
+}
+
+static int serve(struct service *service, struct afs_error *err)
+{
+	static const int numbers[] = { SIGHUP, SIGINT, SIGTERM };
+	struct event *signals[G_N_ELEMENTS(numbers)];
+	g_autoptr(json_t) network = NULL;
+	AFS_AUTO(afs_proxy) *proxy = NULL;
+
+	if (load_network(service->options, &network, err) < 0 ||
+	    afs_proxy_new(service->base, network, print_record, NULL, &proxy, err) < 0)
+		return afs_error_result(err);
+
+	int fd = open_listener(err);
+
+	if (fd < 0)
+		return fd;
+	service->proxy = proxy;
+	afs_proxy_listen(proxy, fd);
+	signal(SIGPIPE, SIG_IGN);
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+		signals[i] = evsignal_new(service->base, numbers[i], on_signal, service);
+		evsignal_add(signals[i], NULL);
+	}
+	afs_log("listening on %s", listen_at);
+	event_base_dispatch(service->base);
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+		event_free(signals[i]);
+	return 0;
+}
+
+static int run(struct invocation *invocation)
+{
+	struct service service = { .options = &invocation->settings, .base = event_base_new() };
+	struct afs_error err;
+	int rc = serve(&service, &err);
+
+	event_base_free(service.base);
+	return rc < 0 ? report_error(&err, rc == -EINVAL ? EXIT_USAGE : EXIT_FAILURE) : EXIT_SUCCESS;
+}
+
+static const struct command_option options[] = {
+	{ "listen", 0, "ADDRESS:PORT", "where clients connect; anyone who can is served",
+	  .text = &listen_at },
+	{ "allow", 0, "RULES", "hosts, wildcards and presets that may be reached", .texts = &allow },
+	{ "deny", 0, "RULES", "those that may not, whatever --allow says", .texts = &deny },
+	{ 0 },
+};
+
+const struct command proxy_command = {
+	.name = "proxy",
+	.operands = "",
+	.scopes = AFS_SCOPE_NETWORK,
+	.options = options,
+	.summary = "Run the egress proxy alone, and print its records as JSON Lines",
+	.run = run,
+};
