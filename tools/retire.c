@@ -3,6 +3,8 @@
 
 #include "cli.h"
 #include "lifecycle/purge.h"
+#include "sandbox/audit.h"
+#include "sandbox/command_log.h"
 
 #define SURVIVORS_SHOWN 100
 
@@ -27,16 +29,16 @@ static int refuse_commit(const struct afs_ref_name *ref, struct afs_error *err)
 }
 
 static void print_removal_json(const struct afs_host *host, const char *session,
-			       const struct afs_retired *result, const GArray *survivors)
+			       const struct afs_retired *result, const GArray *survivors, const char *audit)
 {
 	json_t *list = json_array();
 	g_autoptr(json_t) report = json_pack(
-		"{s:s, s:o, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "session", session, "store",
+		"{s:s, s:o, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}", "session", session, "store",
 		afs_json_text(host->store->url), "deleted", result->outcome != AFS_RETIRE_UNPUBLISHED,
 		"objects", (json_int_t)result->deleted.objects, "bytes", (json_int_t)result->deleted.bytes,
 		"plain_objects", (json_int_t)result->plain.objects, "plain_bytes",
 		(json_int_t)result->plain.bytes, "forks", (json_int_t)result->pins, "bytes_left",
-		(json_int_t)result->left.bytes, "survivors", list);
+		(json_int_t)result->left.bytes, "survivors", list, "audit_log", afs_json_text(audit));
 
 	for (guint i = 0; survivors && i < survivors->len; i++) {
 		const struct afs_survivor *survivor = &g_array_index(survivors, struct afs_survivor, i);
@@ -47,7 +49,8 @@ static void print_removal_json(const struct afs_host *host, const char *session,
 	print_json(report);
 }
 
-static void print_removal(const char *session, const struct afs_retired *result, const GArray *survivors)
+static void print_removal(const char *session, const struct afs_retired *result, const GArray *survivors,
+			  const char *audit)
 {
 	g_autofree char *freed =
 		g_format_size_full(result->deleted.bytes + result->plain.bytes, G_FORMAT_SIZE_IEC_UNITS);
@@ -68,6 +71,9 @@ static void print_removal(const char *session, const struct afs_retired *result,
 	}
 	if (survivors && survivors->len > SURVIVORS_SHOWN)
 		print_line("and %u more, which --json lists", survivors->len - SURVIVORS_SHOWN);
+	if (audit)
+		print_line("its audit records, with commands and the start of their output, remain in %s",
+			   audit);
 }
 
 static int remove_session(const struct invocation *invocation, const struct afs_host *host,
@@ -78,12 +84,18 @@ static int remove_session(const struct invocation *invocation, const struct afs_
 
 	if (refuse_commit(ref, err) < 0 ||
 	    (purge ? afs_host_purge(host, ref->session, include_plain, &result, &survivors, err)
-		   : afs_host_remove(host, ref->session, include_plain, &result, err)) < 0)
+		   : afs_host_remove(host, ref->session, include_plain, &result, err)) < 0 ||
+	    (purge && afs_logs_remove(host->settings->state_dir, ref->session, err) < 0))
 		return afs_error_result(err);
+
+	g_autofree char *audit = afs_audit_path(host->settings->state_dir, ref->session);
+
+	if (access(audit, F_OK) < 0)
+		g_clear_pointer(&audit, g_free);
 	if (invocation->json)
-		print_removal_json(host, ref->session, &result, survivors);
+		print_removal_json(host, ref->session, &result, survivors, audit);
 	else
-		print_removal(ref->session, &result, survivors);
+		print_removal(ref->session, &result, survivors, audit);
 	if (result.outcome == AFS_RETIRE_UNPUBLISHED)
 		return afs_fail(err, ENOTEMPTY,
 				"session %s keeps its output/: %s. Export it, then use agentfs rm --purge",

@@ -68,9 +68,10 @@ void afs_audit_learn(struct afs_audit *audit, const char *name, const char *valu
 	afs_redactor_learn(audit->redactor, name, value);
 }
 
-static json_t *redacted_text(const struct afs_audit *audit, struct afs_bytes text, size_t limit)
+static json_t *redacted_text(const struct afs_audit *audit, const char *source, struct afs_bytes text,
+			     size_t limit)
 {
-	g_autofree char *clean = afs_redact(audit->redactor, text, limit);
+	g_autofree char *clean = afs_redact(audit->redactor, source, text, limit);
 
 	return json_string(clean);
 }
@@ -78,7 +79,8 @@ static json_t *redacted_text(const struct afs_audit *audit, struct afs_bytes tex
 static json_t *redacted(const struct afs_audit *audit, json_t *value)
 {
 	if (json_is_string(value))
-		return redacted_text(audit, afs_bytes_at(json_string_value(value), json_string_length(value)),
+		return redacted_text(audit, NULL,
+				     afs_bytes_at(json_string_value(value), json_string_length(value)),
 				     TEXT_BYTES_MAX);
 
 	json_t *copy = json_copy(value), *member;
@@ -128,20 +130,15 @@ int afs_audit_record(struct afs_audit *audit, const char *event, json_t *fields,
 }
 
 /* As one would type it to a shell. Each word is redacted before quoting can disguise a secret, and the whole
- * again later, for an option and its value. A secret seen here is known when the command prints it. */
-static json_t *with_command(struct afs_audit *audit, const json_t *argv, json_t *fields)
+ * again later, for an option and its value. */
+static json_t *with_command(const struct afs_audit *audit, const json_t *argv, json_t *fields)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
-	g_autoptr(GString) raw = g_string_new(NULL);
-	json_t *word;
-	size_t index;
 
-	json_array_foreach(argv, index, word) g_string_append_printf(raw, " %s", json_string_value(word));
-	afs_redactor_learn(audit->redactor, "", raw->str);
-	for (index = 0; index < json_array_size(argv) && text->len <= TEXT_BYTES_MAX; index++) {
+	for (size_t index = 0; index < json_array_size(argv) && text->len <= TEXT_BYTES_MAX; index++) {
 		const char *given = json_string_value(json_array_get(argv, index));
 		g_autofree char *clean =
-			afs_redact(audit->redactor, afs_bytes_of_text(given), TEXT_BYTES_MAX);
+			afs_redact(audit->redactor, NULL, afs_bytes_of_text(given), TEXT_BYTES_MAX);
 		g_autofree char *quoted =
 			*given && !given[strspn(given, PLAIN_CHARACTERS)] ? NULL : g_shell_quote(clean);
 
@@ -165,13 +162,21 @@ int afs_audit_exec_end(struct afs_audit *audit, const json_t *argv, const struct
 	AFS_LOCKED(&audit->lock);
 	json_t *record = new_record(audit, "exec", with_command(audit, argv, fields));
 
-	for (enum afs_stream i = 0; i < AFS_STREAMS; i++) {
-		size_t other = MIN(afs_capture_start(output, !i).size, AFS_AUDIT_OUTPUT_BYTES / 2);
+	g_autoptr(GString) command = g_string_new(NULL);
 
-		json_object_set_new(
-			record, afs_stream_name(i),
-			redacted_text(audit, afs_capture_start(output, i), AFS_AUDIT_OUTPUT_BYTES - other));
-	}
+	/* A command's secrets count only in its own output. Were they remembered, one command could hide any
+	 * word of the next by calling it a token. */
+	for (size_t i = 0; i < json_array_size(argv) && command->len < TEXT_BYTES_MAX; i++)
+		g_string_append_printf(command, " %s", json_string_value(json_array_get(argv, i)));
+
+	struct afs_bytes errors = afs_capture_start(output, AFS_STDERR);
+	json_t *out = redacted_text(audit, command->str, afs_capture_start(output, AFS_STDOUT),
+				    AFS_AUDIT_OUTPUT_BYTES - MIN(errors.size, AFS_AUDIT_OUTPUT_BYTES / 2));
+
+	json_object_set_new(record, "stdout", out);
+	json_object_set_new(
+		record, "stderr",
+		redacted_text(audit, command->str, errors, AFS_AUDIT_OUTPUT_BYTES - json_string_length(out)));
 	return append(audit, record, err);
 }
 

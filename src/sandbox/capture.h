@@ -16,7 +16,7 @@ struct afs_capture;
 const char *afs_stream_name(enum afs_stream stream);
 
 struct afs_capture *afs_capture_new(void);
-void afs_capture_add(struct afs_capture *capture, enum afs_stream stream, struct afs_bytes bytes);
+void afs_capture_add(struct afs_capture *capture, enum afs_stream which, struct afs_bytes bytes);
 /* Ends the capture, and sets in result: "stdout" and "stderr" (valid UTF-8: the head, the tail and the error
  * lines between), "truncated", and the true "stdout_bytes", "stdout_lines", "stderr_bytes", "stderr_lines". */
 void afs_capture_report(struct afs_capture *capture, json_t *result);

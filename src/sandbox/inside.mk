@@ -11,3 +11,10 @@ libinside_a_SOURCES = \
 	src/sandbox/scratch.c src/sandbox/scratch.h \
 	src/sandbox/seccomp.c src/sandbox/seccomp.h
 INSIDE_LINK = libinside.a libfs.a $(BASE_LINK) $(JANSSON_LIBS)
+
+INSIDE_TESTS = tests/unit/test_audit tests/unit/test_capture tests/unit/test_command_log
+check_PROGRAMS += $(INSIDE_TESTS)
+TESTS += $(INSIDE_TESTS)
+tests_unit_test_audit_LDADD = $(INSIDE_LINK) $(CMOCKA_LIBS)
+tests_unit_test_capture_LDADD = $(INSIDE_LINK) $(CMOCKA_LIBS)
+tests_unit_test_command_log_LDADD = $(INSIDE_LINK) $(CMOCKA_LIBS)

@@ -11,8 +11,9 @@
 	"(?i:secret|token|passw(?:or)?d|passphrase|credentials?|cookie|[_-](?:pass|pwd|pat|auth)|"           \
 	"(?:api|access|secret|private|account|signing|encryption)[_-]?key|_key|signature)(?i:[_-]?(?:id|"    \
 	"base|value))?"
-/* To the closing quote, or else to the end of the word. */
-#define VALUE "(?:\\\\?\"\\K[^\"\\n]+|'\\\\''\\K[^'\\n]+|'\\K[^'\\n]+|\\K[^\\s\"'&;]+)"
+/* To the closing quote, or else to the end of the word; but a command substitution must stay in sight. */
+#define UNTIL(ends) "\\K(?:[^`$\\n" ends "]++|\\$(?!\\())++"
+#define VALUE "(?:\\\\?\"" UNTIL("\"") "|'(?!\\\\')\\K[^'\\n]+|" UNTIL("\\s\"'&;") ")"
 
 /* Each matches the secret alone: \K drops what led up to it. */
 static const char *const shapes[] = {
@@ -20,7 +21,7 @@ static const char *const shapes[] = {
 	"\\b(?:AKIA|ASIA)[A-Z0-9]{16}",
 	"\\b(?:gh[pousr]_|github_pat_|glpat-|npm_|pypi-|hf_|xox[a-z]-|sk-|[sr]k_(?:live|test)_|AIza|ya29\\.)"
 	"(?=[a-z_-]{0,64}[A-Z0-9]|[a-z]{20})[\\w-]{16,}",
-	"\\beyJ[\\w-]{8,}+\\.[\\w-]++\\.[\\w-]*",
+	"(?<![\\w-])eyJ[\\w-]{8,}+\\.[\\w-]++\\.[\\w-]*",
 	"://[^\\s/:@]*+:\\K[^\\s/]+(?=@)",
 	"://\\K[\\w-]{20,}+(?=@)",
 	"(?i:authorization[\"']?[ \\t]*+[:=][ \\t]*+[\"']?(?:(?:basic|bearer|token) +)?|\\bbearer "
@@ -52,53 +53,69 @@ struct afs_redactor *afs_redactor_new(void)
 	return redactor;
 }
 
-static void remember(struct afs_redactor *redactor, const char *secret)
+static void remember(GQueue *secrets, const char *secret)
 {
 	if (strlen(secret) < SECRET_BYTES_MIN)
 		return;
 
-	GList *known = g_queue_find_custom(&redactor->secrets, secret, (GCompareFunc)strcmp);
+	GList *known = g_queue_find_custom(secrets, secret, (GCompareFunc)strcmp);
 
 	if (known) {
-		g_queue_unlink(&redactor->secrets, known);
-		g_queue_push_head_link(&redactor->secrets, known);
+		g_queue_unlink(secrets, known);
+		g_queue_push_head_link(secrets, known);
 		return;
 	}
-	g_queue_push_head(&redactor->secrets, g_strndup(secret, LOOKAHEAD_BYTES / 2));
-	if (redactor->secrets.length > SECRETS_MAX)
-		g_free(g_queue_pop_tail(&redactor->secrets));
+	g_queue_push_head(secrets, g_strndup(secret, LOOKAHEAD_BYTES / 2));
+	if (secrets->length > SECRETS_MAX)
+		g_free(g_queue_pop_tail(secrets));
+}
+
+static void remember_shapes(const struct afs_redactor *redactor, GQueue *secrets, const char *text)
+{
+	g_autoptr(GMatchInfo) match = NULL;
+
+	for (g_regex_match(redactor->shapes, text, 0, &match); g_match_info_matches(match);
+	     g_match_info_next(match, NULL)) {
+		g_autofree char *secret = g_match_info_fetch(match, 0);
+
+		remember(secrets, secret);
+	}
 }
 
 void afs_redactor_learn(struct afs_redactor *redactor, const char *name, const char *value)
 {
 	g_autofree char *word = g_strconcat("_", name, NULL);
-	g_autofree char *start = g_strndup(value, MIN(strlen(value), 2 * LOOKAHEAD_BYTES));
-	g_autoptr(GMatchInfo) match = NULL;
 
 	if (g_regex_match(redactor->label, word, 0, NULL))
-		remember(redactor, start);
-	for (g_regex_match(redactor->shapes, start, 0, &match); g_match_info_matches(match);
-	     g_match_info_next(match, NULL)) {
-		g_autofree char *secret = g_match_info_fetch(match, 0);
-
-		remember(redactor, secret);
-	}
+		remember(&redactor->secrets, value);
+	remember_shapes(redactor, &redactor->secrets, value);
 }
 
-/* A flag for each byte of text, so that secrets may overlap. */
-static bool *find_secrets(const struct afs_redactor *redactor, const char *text, size_t size)
+static void flag_each(const GQueue *secrets, const char *text, size_t size, bool *is_secret)
 {
-	bool *is_secret = g_new0(bool, size);
-	g_autoptr(GMatchInfo) match = NULL;
-	int from, to;
-
-	for (const GList *secret = redactor->secrets.head; secret; secret = secret->next) {
+	for (const GList *secret = secrets->head; secret; secret = secret->next) {
 		size_t length = strlen(secret->data);
 
 		for (const char *at = text;
 		     (at = memmem(at, size - (size_t)(at - text), secret->data, length)); at += length)
 			memset(is_secret + (at - text), true, length);
 	}
+}
+
+/* A flag for each byte of text, so that secrets may overlap. */
+static bool *find_secrets(const struct afs_redactor *redactor, const char *source, const char *text,
+			  size_t size)
+{
+	bool *is_secret = g_new0(bool, size);
+	g_autoptr(GMatchInfo) match = NULL;
+	GQueue passing = G_QUEUE_INIT;
+	int from, to;
+
+	if (source)
+		remember_shapes(redactor, &passing, source);
+	flag_each(&passing, text, size, is_secret);
+	g_queue_clear_full(&passing, g_free);
+	flag_each(&redactor->secrets, text, size, is_secret);
 	for (g_regex_match_full(redactor->shapes, text, (gssize)size, 0, 0, &match, NULL);
 	     g_match_info_matches(match) && g_match_info_fetch_pos(match, 0, &from, &to);
 	     g_match_info_next(match, NULL))
@@ -106,13 +123,14 @@ static bool *find_secrets(const struct afs_redactor *redactor, const char *text,
 	return is_secret;
 }
 
-char *afs_redact(const struct afs_redactor *redactor, struct afs_bytes text, size_t limit)
+char *afs_redact(const struct afs_redactor *redactor, const char *source, struct afs_bytes text, size_t limit)
 {
 	if (!text.size)
 		return g_strdup("");
 
 	const char *data = (const char *)text.data;
-	g_autofree bool *is_secret = find_secrets(redactor, data, MIN(text.size, limit + LOOKAHEAD_BYTES));
+	g_autofree bool *is_secret =
+		find_secrets(redactor, source, data, MIN(text.size, limit + LOOKAHEAD_BYTES));
 	g_autoptr(GString) kept = g_string_new(NULL);
 
 	for (size_t i = 0; i < MIN(text.size, limit); i++)

@@ -10,6 +10,8 @@ struct afs_redactor *afs_redactor_new(void);
 /* Remembers value if name suggests a secret, and whatever in value looks like one. */
 void afs_redactor_learn(struct afs_redactor *redactor, const char *name, const char *value);
 /* Valid UTF-8 of at most limit bytes, made from no more than the first limit bytes of text. The rest serves
- * to recognise a secret that the cut would split. The caller frees it. */
-char *afs_redact(const struct afs_redactor *redactor, struct afs_bytes text, size_t limit);
+ * to recognise a secret that the cut would split. Whatever looks like a secret in source, which may be
+ * NULL, is one here too. The caller frees it. */
+char *afs_redact(const struct afs_redactor *redactor, const char *source, struct afs_bytes text,
+		 size_t limit);
 void afs_redactor_free(struct afs_redactor *redactor);
