@@ -20,8 +20,7 @@ agentfs_main_SOURCES += tools/import.c
 agentfs_main_SOURCES += tools/history.c tools/progress.c tools/progress.h tools/session.c
 agentfs_main_SOURCES += tools/refresh.c
 agentfs_main_SOURCES += tools/proxy.c
-agentfs_main_LDADD = $(EGRESS_LINK) $(LIFECYCLE_LINK) $(ARCHIVE_LIBS) $(GIT2_LIBS)
-agentfs_main_LDADD = libinside.a $(LIFECYCLE_LINK) $(ARCHIVE_LIBS) $(GIT2_LIBS)
+agentfs_main_LDADD = libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK) $(ARCHIVE_LIBS) $(GIT2_LIBS)
 
 pkglibexec_PROGRAMS += mount.agentfs
 mount_agentfs_SOURCES = $(TOOLS_COMMON) tools/mount_helper.c
