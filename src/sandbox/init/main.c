@@ -1,0 +1,213 @@
+/* Init's loop. The wire is its standard input, and it exits, ending the sandbox, when that closes. */
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/ttydefaults.h>
+#include <unistd.h>
+
+#include "sandbox/init/init.h"
+
+enum { ACCEPT_RETRY_MS = 100 };
+
+/* The order of what is polled: these, and then the next for each channel. */
+enum { POLL_WIRE, POLL_CHILDREN, POLL_LISTENER, POLL_FIXED };
+enum { POLL_OUTPUT, POLL_ERRORS, POLL_INPUT, POLL_REPORT, POLL_PER_CHANNEL };
+
+static int children_fd, listener_fd = -1;
+static int64_t accept_after_ms;
+static unsigned connections;
+
+static int listen_on(uint16_t port)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET,
+				       .sin_port = htons(port),
+				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+
+	listener_fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (listener_fd < 0 || bind(listener_fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(listener_fd, SOMAXCONN) < 0)
+		return errno;
+	return 0;
+}
+
+static void accept_connection(void)
+{
+	static uint32_t serial;
+	int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int copy_fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	if (copy_fd < 0) {
+		accept_after_ms = init_now_ms() + ACCEPT_RETRY_MS;
+		init_close(&fd);
+		return;
+	}
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	while (channel_find(++serial | AFS_WIRE_CONNECTION))
+		continue;
+
+	struct channel *channel = channel_new(serial | AFS_WIRE_CONNECTION);
+
+	channel->input_fd = fd;
+	channel->output_fds[0] = copy_fd;
+	connections++;
+	channel_say(channel, AFS_FRAME_ACCEPT, 0);
+}
+
+static void obey_for_channel(struct channel *channel, const struct afs_frame *frame)
+{
+	switch (frame->type) {
+	case AFS_FRAME_DATA:
+		afs_queue_add(&channel->input, frame->data, frame->size);
+		break;
+	case AFS_FRAME_ACK:
+		channel->unacknowledged -= frame->value;
+		return;
+	case AFS_FRAME_CLOSE:
+		init_close(&channel->output_fds[0]);
+		channel->input_ends = true;
+		break;
+	case AFS_FRAME_END:
+		if (channel->command.terminal)
+			afs_queue_add(&channel->input, &(char){ CEOF }, 1);
+		channel->input_ends = true;
+		break;
+	default:
+		command_control(channel, frame);
+		return;
+	}
+	channel_write(channel);
+}
+
+static void obey(const struct afs_frame *frame)
+{
+	struct channel *channel = channel_find(frame->channel);
+
+	if (frame->type == AFS_FRAME_HELLO)
+		afs_wire_put(&init_wire,
+			     (struct afs_frame){ .type = AFS_FRAME_READY,
+						 .value = frame->value ? listen_on(frame->value) : 0 });
+	else if (frame->type == AFS_FRAME_START)
+		command_start(frame);
+	else if (channel)
+		obey_for_channel(channel, frame);
+}
+
+static void read_wire(void)
+{
+	struct afs_frame frame;
+	int rc = 0;
+
+	if (afs_wire_fill(&init_wire) < 0)
+		exit(EXIT_SUCCESS);
+	while ((rc = afs_wire_take(&init_wire, &frame)) > 0)
+		obey(&frame);
+	if (rc < 0)
+		errx(EXIT_FAILURE, "the supervisor sent a malformed frame");
+}
+
+/* Returns how long the loop may sleep, as poll() takes it. */
+static int advance(void)
+{
+	int64_t due_ms = accept_after_ms > init_now_ms() ? accept_after_ms : INT64_MAX;
+
+	for (struct channel *channel = init_channels, *next; channel; channel = next) {
+		next = channel->next;
+		if (!channel_is_connection(channel)) {
+			int64_t at_ms = command_advance(channel);
+
+			due_ms = MIN(due_ms, at_ms);
+		} else if (channel->input_fd < 0 && !channel_has_output(channel)) {
+			channel_close(channel);
+			connections--;
+		}
+	}
+
+	int64_t wait_ms = due_ms - init_now_ms();
+
+	return due_ms == INT64_MAX ? -1 : (int)MAX(wait_ms, 0);
+}
+
+static void watch(struct afs_queue *polled, int fd, short events, bool wanted)
+{
+	afs_queue_add(polled, &(struct pollfd){ .fd = wanted ? fd : -1, .events = events },
+		      sizeof(struct pollfd));
+}
+
+static void watch_all(struct afs_queue *polled)
+{
+	polled->size = 0;
+	watch(polled, init_wire.fd, init_wire.out.size ? POLLIN | POLLOUT : POLLIN, true);
+	watch(polled, children_fd, POLLIN, true);
+	watch(polled, listener_fd, POLLIN,
+	      connections < AFS_WIRE_CONNECTIONS_MAX && accept_after_ms <= init_now_ms());
+	for (const struct channel *channel = init_channels; channel; channel = channel->next) {
+		watch(polled, channel->output_fds[0], POLLIN, channel_may_read(channel));
+		watch(polled, channel->output_fds[1], POLLIN, channel_may_read(channel));
+		watch(polled, channel->input_fd, POLLOUT, channel->input.size);
+		watch(polled, channel->command.report_fd, POLLIN, true);
+	}
+}
+
+static void serve(const struct pollfd *polled)
+{
+	const struct pollfd *own = polled + POLL_FIXED;
+	struct signalfd_siginfo unused;
+
+	for (struct channel *channel = init_channels; channel; channel = channel->next, own += POLL_PER_CHANNEL) {
+		for (unsigned stream = 0; stream < INIT_OUTPUTS; stream++)
+			if (own[POLL_OUTPUT + stream].revents)
+				channel_read(channel, stream);
+		/* A terminal that has hung up takes nothing, and yet does not fail. */
+		if (own[POLL_INPUT].revents & POLLHUP)
+			init_close(&channel->input_fd);
+		if (own[POLL_INPUT].revents)
+			channel_write(channel);
+		if (own[POLL_REPORT].revents)
+			command_read_report(channel);
+	}
+	if (polled[POLL_CHILDREN].revents && read(children_fd, &unused, sizeof(unused)) > 0)
+		commands_reap();
+	if (polled[POLL_LISTENER].revents)
+		accept_connection();
+	if (polled[POLL_WIRE].revents & ~POLLOUT)
+		read_wire();
+}
+
+int main(void)
+{
+	struct afs_queue polled = { 0 };
+	sigset_t child;
+
+	/* Anywhere else, its signals to all processes would reach strangers. */
+	if (getpid() != 1)
+		errx(EXIT_FAILURE, "this is the first process of a sandbox: see 'agentfs sandbox create --help'");
+	close_from(STDERR_FILENO + 1);
+	umask(S_IWGRP | S_IWOTH);
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	if (guard_init() < 0)
+		err(EXIT_FAILURE, "cannot guard against the commands");
+	children_fd = signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (children_fd < 0 || fcntl(init_wire.fd, F_SETFL, O_NONBLOCK) < 0)
+		err(EXIT_FAILURE, "cannot start");
+	for (;;) {
+		int wait_ms = advance();
+
+		if (afs_wire_flush(&init_wire) < 0)
+			exit(EXIT_SUCCESS);
+		watch_all(&polled);
+
+		struct pollfd *fds = (struct pollfd *)polled.data;
+
+		if (poll(fds, polled.size / sizeof(*fds), wait_ms) > 0)
+			serve(fds);
+	}
+}
