@@ -72,6 +72,7 @@ static void obey_for_channel(struct channel *channel, const struct afs_frame *fr
 		return;
 	case AFS_FRAME_CLOSE:
 		init_close(&channel->output_fds[0]);
+		channel->unacknowledged = 0;
 		channel->input_ends = true;
 		break;
 	case AFS_FRAME_END:
@@ -113,6 +114,11 @@ static void read_wire(void)
 		errx(EXIT_FAILURE, "the supervisor sent a malformed frame");
 }
 
+static bool is_connection_done(const struct channel *channel)
+{
+	return channel->input_fd < 0 && !channel_has_output(channel) && channel->unacknowledged == 0;
+}
+
 /* Returns how long the loop may sleep, as poll() takes it. */
 static int advance(void)
 {
@@ -124,7 +130,7 @@ static int advance(void)
 			int64_t at_ms = command_advance(channel);
 
 			due_ms = MIN(due_ms, at_ms);
-		} else if (channel->input_fd < 0 && !channel_has_output(channel)) {
+		} else if (is_connection_done(channel)) {
 			channel_close(channel);
 			connections--;
 		}
