@@ -32,6 +32,7 @@ include src/fs/local.mk
 include src/lifecycle/local.mk
 include src/sandbox/inside.mk
 include src/sandbox/egress.mk
+include src/sandbox/exec.mk
 include src/sandbox/local.mk
 include tools/local.mk
 include tests/local.mk

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli.h"
+#include "sandbox_exec.h"
 
 extern const struct command diff_command;
 extern const struct command doctor_command;
@@ -40,6 +40,7 @@ static const struct command *const commands[] = {
 	&snapshot_command,
 	&fork_command,
 	&rollback_command,
+	&sandbox_exec_command,
 	&proxy_command,
 };
 /* clang-format on */

@@ -3,10 +3,11 @@
 #include <stdlib.h>
 
 #include "base/program.h"
-#include "cli.h"
+#include "sandbox_exec.h"
 
 /* clang-format off */
 static const struct command *const commands[] = {
+	&sandbox_exec_command,
 };
 /* clang-format on */
 

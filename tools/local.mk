@@ -2,11 +2,11 @@ COMMAND_LINE = tools/cli.h tools/options.c tools/output.c
 TOOLS_COMMON = $(COMMAND_LINE) tools/mount.c tools/mount.h tools/stores.c
 
 # The commands that only talk to a live sandbox. The front runs them without loading the store's libraries.
-FRONT_COMMANDS =
+FRONT_COMMANDS = tools/sandbox_exec.c tools/sandbox_exec.h
 
 pkglibexec_PROGRAMS += agentfs
 agentfs_SOURCES = $(COMMAND_LINE) $(FRONT_COMMANDS) tools/front.c
-agentfs_LDADD = libfs.a $(BASE_LINK) $(JANSSON_LIBS)
+agentfs_LDADD = libsandbox.a libworkspace.a $(EXEC_LINK)
 
 pkglibexec_PROGRAMS += agentfs-main
 agentfs_main_SOURCES = $(TOOLS_COMMON) $(FRONT_COMMANDS) tools/agentfs.c tools/ls.c tools/mounted.c
@@ -21,6 +21,7 @@ agentfs_main_SOURCES += tools/history.c tools/progress.c tools/progress.h tools/
 agentfs_main_SOURCES += tools/refresh.c
 agentfs_main_SOURCES += tools/proxy.c
 agentfs_main_LDADD = libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK) $(ARCHIVE_LIBS) $(GIT2_LIBS)
+agentfs_main_LDADD = libsandbox.a libexec.a libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK) $(ARCHIVE_LIBS) $(GIT2_LIBS)
 
 pkglibexec_PROGRAMS += mount.agentfs
 mount_agentfs_SOURCES = $(TOOLS_COMMON) tools/mount_helper.c

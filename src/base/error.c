@@ -1,24 +1,27 @@
+/* Only libc, because a sandbox's init has nothing else. */
 #include "base/error.h"
 
-#include <glib.h>
 #include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
 
 static void append_cause(struct afs_error *err, const char *cause)
 {
-	g_strlcat(err->msg, ": ", sizeof(err->msg));
-	g_strlcat(err->msg, cause, sizeof(err->msg));
+	strncat(err->msg, ": ", sizeof(err->msg) - 1 - strlen(err->msg));
+	strncat(err->msg, cause, sizeof(err->msg) - 1 - strlen(err->msg));
 }
 
 void afs_error_set(struct afs_error *err, int code, int with_strerror, const char *format, ...)
 {
+	char buffer[128];
 	va_list args;
 
 	va_start(args, format);
-	g_vsnprintf(err->msg, sizeof(err->msg), format, args);
+	vsnprintf(err->msg, sizeof(err->msg), format, args);
 	va_end(args);
 	err->code = code;
 	if (with_strerror)
-		append_cause(err, g_strerror(code));
+		append_cause(err, strerror_r(code, buffer, sizeof(buffer)));
 }
 
 void afs_error_prefix(struct afs_error *err, const char *format, ...)
@@ -27,7 +30,7 @@ void afs_error_prefix(struct afs_error *err, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	g_vsnprintf(err->msg, sizeof(err->msg), format, args);
+	vsnprintf(err->msg, sizeof(err->msg), format, args);
 	va_end(args);
 	append_cause(err, cause.msg);
 }

@@ -195,6 +195,7 @@ int afs_daemon_start(const struct afs_daemon_config *config, struct afs_daemon *
 	config->store->patience_ms = (config->settings->deadline_ms ?: AFS_DEADLINE_DEFAULT_MS) / 2;
 	if (!daemon->read_only)
 		afs_plain_start(daemon->plain);
+	daemon->command_commits = afs_command_commits_new(daemon->fs.ws, daemon->plain);
 	afs_control_serve(daemon->control, afs_daemon_commands, daemon);
 	*ret = g_steal_pointer(&daemon);
 	return 0;
@@ -322,6 +323,7 @@ void afs_daemon_free(struct afs_daemon *daemon)
 		return;
 	afs_loop_free(daemon->loop);
 	afs_plain_stop(daemon->plain);
+	afs_command_commits_free(daemon->command_commits);
 	/* The status command can still come. */
 	g_mutex_lock(&daemon->lock);
 	struct afs_workspace *ws = g_steal_pointer(&daemon->fs.ws);

@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 #include <sys/statvfs.h>
 
+#include "base/system.h"
 #include "fs/daemon_internal.h"
 #include "fs/edits.h"
 #include "fs/mount_point.h"
@@ -100,6 +101,47 @@ static int check_is_writer(const struct afs_daemon *daemon, const json_t *reques
 static int run_sync_session(void *arg, const json_t *request, json_t *reply, struct afs_error *err)
 {
 	return check_is_writer(arg, request, err) ?: sync_by(arg, save, reply, err);
+}
+
+struct bounded_wait {
+	const struct afs_daemon *daemon;
+	int64_t until_ms;
+};
+
+static bool has_waited_enough(void *arg)
+{
+	const struct bounded_wait *wait = arg;
+
+	return wait->daemon->closing || afs_system.monotonic_ms() >= wait->until_ms;
+}
+
+/* For the end of a sandbox's command. */
+static int run_commit(void *arg, const json_t *request, json_t *reply, struct afs_error *err)
+{
+	struct afs_daemon *daemon = arg;
+	const char *label = json_string_value(json_object_get(request, "label"));
+	int64_t wait_ms = json_integer_value(json_object_get(request, "wait_ms"));
+	struct bounded_wait wait = { daemon, afs_system.monotonic_ms() + CLAMP(wait_ms, 0, AFS_DAY_MS) };
+	struct afs_call call = { .may_wait = true, .abandoned = has_waited_enough, .arg = &wait };
+	G_GNUC_UNUSED g_autoptr(GRWLockReaderLocker) locker = g_rw_lock_reader_locker_new(&daemon->in_use);
+
+	if (!label || !*label || strlen(label) > AFS_LABEL_MAX)
+		return afs_fail(err, EINVAL, "a commit needs a short label");
+	if (daemon->closing)
+		return afs_fail(err, ESHUTDOWN, "the session is being unmounted");
+	json_object_set_new(reply, "store", afs_json_text(daemon->config.store->url));
+
+	int flushed = flush_mapped(daemon, err);
+	int rc = afs_command_commit(daemon->command_commits, &call, label, reply, err) ?: flushed;
+
+	if (rc == -EINTR) {
+		struct afs_error cause = afs_workspace_status(daemon->fs.ws).last_error;
+
+		return afs_fail(err, ETIMEDOUT, "it stays queued for %s: %s", daemon->config.store->url,
+				cause.code ? cause.msg : "the upload has not finished");
+	}
+	json_object_set_new(reply, "durable", json_boolean(rc == 0));
+	return rc;
 }
 
 static void on_name_changed(void *loop, uint64_t dir, const char *name)
@@ -266,11 +308,8 @@ static int run_status(void *arg, G_GNUC_UNUSED const json_t *request, json_t *re
 }
 
 const struct afs_control_command afs_daemon_commands[] = {
-	{ "status", run_status },
-	{ "stats", run_stats },
-	{ "sync", run_sync },
-	{ "sync_session", run_sync_session },
-	{ "edit", run_edit },
-	{ "umount", run_umount },
-	{ 0 },
+	{ "status", run_status }, { "stats", run_stats },
+	{ "sync", run_sync },     { "sync_session", run_sync_session },
+	{ "commit", run_commit }, { "edit", run_edit },
+	{ "umount", run_umount }, { 0 },
 };

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "fs/command_commit.h"
 #include "fs/daemon.h"
 #include "fs/loop.h"
 #include "fs/session_ops.h"
@@ -21,6 +22,7 @@ struct afs_daemon {
 	struct afs_session_fs fs;
 	struct afs_plain *plain; /* a read-only mount leaves it unattached */
 	struct afs_loop *loop;
+	struct afs_command_commits *command_commits;
 
 	/* A command uses the loop or the workspace only with in_use read-locked and closing unset. */
 	GRWLock in_use;

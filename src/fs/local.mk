@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libfs.a
 libfs_a_SOURCES = \
+	src/fs/command_commit.c src/fs/command_commit.h \
 	src/fs/control.h src/fs/control_client.c src/fs/control_server.c \
 	src/fs/control_wire.c src/fs/control_wire.h \
 	src/fs/daemon.c src/fs/daemon.h src/fs/daemon_commands.c src/fs/daemon_internal.h \

@@ -16,7 +16,8 @@ enum {
 	NANOSECONDS = 1000000000,
 };
 
-/* Followed by the name, and then a file's content, a link's text, or a directory's items and one of mode 0. */
+/* Followed by the name, and then a file's content, a link's text, or a directory's items and one of mode 0.
+ */
 struct item {
 	uint32_t mode, name_size;
 	uint64_t size;
@@ -60,7 +61,8 @@ static void leave_all(struct walk *walk)
 
 static int put(struct walk *walk, const void *data, size_t size)
 {
-	return fwrite(data, 1, size, walk->copy->stream) == size ? 0 : afs_fail_errno(walk->err, "send the copy");
+	return fwrite(data, 1, size, walk->copy->stream) == size ? 0
+								 : afs_fail_errno(walk->err, "send the copy");
 }
 
 static int get(struct walk *walk, void *data, size_t size)
@@ -222,8 +224,8 @@ static int receive_content(struct walk *walk, FILE *file, const char *name, stru
 	return 0;
 }
 
-/* A new item is made under this name and then renamed, so that a failure leaves the old one whole, and nothing
- * is written through a link. */
+/* A new item is made under this name and then renamed, so that a failure leaves the old one whole, and
+ * nothing is written through a link. */
 static void name_draft(char draft[NAME_MAX])
 {
 	snprintf(draft, NAME_MAX, ".agentfs-cp.%d", gettid());

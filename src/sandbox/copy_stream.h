@@ -1,5 +1,6 @@
-/* A file, link or directory tree as a stream of bytes, for copying into and out of a sandbox. Both ends walk by
- * descriptor and follow no link, and the receiver believes nothing. This uses only libc, because init does. */
+/* A file, link or directory tree as a stream of bytes, for copying into and out of a sandbox. Both ends walk
+ * by descriptor and follow no link, and the receiver believes nothing. This uses only libc, because init
+ * does. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,8 +21,8 @@ struct afs_copy {
 
 /* A link at path itself is sent as a link. */
 int afs_copy_send(struct afs_copy *copy, const char *path, struct afs_error *err);
-/* As cp -r does: the copy is called name in the directory at path if there is one, and otherwise path. Files are
- * replaced and directories merged. The name "." stands for that directory itself. */
+/* As cp -r does: the copy is called name in the directory at path if there is one, and otherwise path. Files
+ * are replaced and directories merged. The name "." stands for that directory itself. */
 int afs_copy_receive(struct afs_copy *copy, const char *path, const char *name, struct afs_error *err);
 
 /* Init's builtins "cp-out PATH" and "cp-in PATH NAME", on the standard streams. Returns the exit status. */

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
-#include <signal.h>
 
 #include "fs/control_wire.h"
 #include "sandbox/wire.h"
@@ -29,8 +29,9 @@ static void call_clear(struct call *call)
 
 bool afs_traceparent_is_valid(const char *text)
 {
-	return g_regex_match_simple("^(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}$",
-				    text, G_REGEX_DOLLAR_ENDONLY | G_REGEX_RAW, 0);
+	return g_regex_match_simple(
+		"^(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}$", text,
+		G_REGEX_DOLLAR_ENDONLY | G_REGEX_RAW, 0);
 }
 
 static int check_request(const struct afs_exec_request *request, struct afs_error *err)
@@ -40,8 +41,9 @@ static int check_request(const struct afs_exec_request *request, struct afs_erro
 	if (request->timeout_ms < 0 || request->commit_wait_ms < 0)
 		return afs_fail(err, EINVAL, "a time limit cannot be negative");
 	if (request->traceparent && !afs_traceparent_is_valid(request->traceparent))
-		return afs_fail(err, EINVAL,
-				"a traceparent is 00-TRACE-SPAN-FLAGS, with 32, 16 and 2 lower-case hex digits");
+		return afs_fail(
+			err, EINVAL,
+			"a traceparent is 00-TRACE-SPAN-FLAGS, with 32, 16 and 2 lower-case hex digits");
 	for (char *const *variable = request->environment; variable && *variable; variable++)
 		if (**variable == '=' || !strchr(*variable, '='))
 			return afs_fail(err, EINVAL, "a variable must be NAME=VALUE");
@@ -62,11 +64,12 @@ static int put_request(struct call *call, const struct afs_exec_request *request
 {
 	g_autoptr(json_t) options = json_pack(
 		"{s:I, s:I, s:s*, s:b, s:b}", "timeout_ms", (json_int_t)request->timeout_ms, "commit_wait_ms",
-		(json_int_t)request->commit_wait_ms, "traceparent", request->traceparent, "detach", request->detach,
-		"streams", call->streams.output_fd >= 0);
+		(json_int_t)request->commit_wait_ms, "traceparent", request->traceparent, "detach",
+		request->detach, "streams", call->streams.output_fd >= 0);
 	g_autofree char *text = json_dumps(options, JSON_COMPACT);
 	struct afs_start start = {
-		.flags = (call->input_open ? AFS_START_INPUT : 0) | (request->terminal ? AFS_START_TERMINAL : 0) |
+		.flags = (call->input_open ? AFS_START_INPUT : 0) |
+			 (request->terminal ? AFS_START_TERMINAL : 0) |
 			 (request->builtin ? AFS_START_BUILTIN : 0),
 		.window_size = window_size(request->rows ?: 24, request->columns ?: 80),
 		.workdir = request->workdir ?: "",
@@ -76,8 +79,9 @@ static int put_request(struct call *call, const struct afs_exec_request *request
 
 	if (request->detach && call->input_open)
 		return afs_fail(err, EINVAL, "a detached command takes no input");
-	afs_wire_put(&call->wire,
-		     (struct afs_frame){ .type = AFS_FRAME_OPTIONS, .size = (uint32_t)strlen(text), .data = text });
+	afs_wire_put(&call->wire, (struct afs_frame){ .type = AFS_FRAME_OPTIONS,
+						      .size = (uint32_t)strlen(text),
+						      .data = text });
 	return afs_wire_put_start(&call->wire, 0, &start) < 0 ? afs_fail(err, E2BIG, AFS_EXEC_TOO_LONG) : 0;
 }
 
@@ -89,8 +93,9 @@ static size_t input_room(const struct call *call)
 /* No bytes are the end. */
 static void put_input(struct call *call, const void *data, size_t size)
 {
-	afs_wire_put(&call->wire,
-		     (struct afs_frame){ .type = size ? AFS_FRAME_DATA : AFS_FRAME_END, .size = size, .data = data });
+	afs_wire_put(&call->wire, (struct afs_frame){ .type = size ? AFS_FRAME_DATA : AFS_FRAME_END,
+						      .size = size,
+						      .data = data });
 	call->unacknowledged += (uint32_t)size;
 	call->input_open = size > 0;
 }
@@ -112,7 +117,8 @@ static int read_input(struct call *call, struct afs_error *err)
 
 	if (n >= 0)
 		put_input(call, chunk, (size_t)n);
-	return n < 0 && errno != EAGAIN && errno != EINTR ? afs_fail_errno(err, "read the command's input") : 0;
+	return n < 0 && errno != EAGAIN && errno != EINTR ? afs_fail_errno(err, "read the command's input")
+							  : 0;
 }
 
 static void pass_signal(struct call *call)
@@ -147,7 +153,8 @@ static int write_output(int fd, const struct afs_frame *frame, struct afs_error 
 
 static int refuse_answer(struct afs_error *err)
 {
-	return afs_fail(err, EBADMSG, "the sandbox was made by another version of agentfs: remove it and make it again");
+	return afs_fail(err, EBADMSG,
+			"the sandbox was made by another version of agentfs: remove it and make it again");
 }
 
 static int hear(struct call *call, const struct afs_frame *frame, struct afs_error *err)
@@ -156,7 +163,8 @@ static int hear(struct call *call, const struct afs_frame *frame, struct afs_err
 	int code = 0;
 
 	if (frame->type == AFS_FRAME_DATA)
-		return write_output(frame->value ? call->streams.error_fd : call->streams.output_fd, frame, err);
+		return write_output(frame->value ? call->streams.error_fd : call->streams.output_fd, frame,
+				    err);
 	if (frame->type == AFS_FRAME_ACK) {
 		call->unacknowledged -= frame->value;
 		return 0;
@@ -217,7 +225,8 @@ static int connect_to(const char *dir, struct afs_error *err)
 
 	if (fd == -ENOENT || fd == -ECONNREFUSED)
 		return afs_fail(err, ECONNREFUSED,
-				"no sandbox %s is running: start it with 'agentfs sandbox create %s'", id, id);
+				"no sandbox %s is running: start it with 'agentfs sandbox create %s'", id,
+				id);
 	return afs_fail(err, -fd, "cannot reach the sandbox %s: %s", id, g_strerror(-fd));
 }
 

@@ -6,10 +6,14 @@
 
 #define AFS_EXEC_TIMEOUT_DEFAULT_MS 120000
 #define AFS_EXEC_COMMIT_WAIT_DEFAULT_MS 10000
+#define AFS_EXEC_SOCKET_DIR "exec"
+#define AFS_EXEC_TOO_LONG "the command and its variables are over 1 MiB: pass long text on standard input"
 
 enum {
+	AFS_EXEC_ID_LENGTH = 16,
 	AFS_EXIT_TIMEOUT = 124,
 	AFS_EXIT_NOT_RUN = 125,
+	AFS_EXIT_SIGNALLED = 128, /* plus the signal */
 };
 
 /* Zero it, then set what applies. Arguments and variables are any bytes. */
@@ -22,6 +26,7 @@ struct afs_exec_request {
 	const char *traceparent;  /* may be NULL */
 	bool detach;              /* returns once it has started */
 	bool terminal;
+	bool builtin; /* for exec_tools.h: see AFS_START_BUILTIN */
 	uint16_t rows, columns;
 	struct afs_bytes input; /* its standard input, unless there are streams */
 };
@@ -29,10 +34,13 @@ struct afs_exec_request {
 /* Descriptors of the caller, each of which may be -1. They never enter the sandbox. */
 struct afs_exec_streams {
 	int input_fd, output_fd, error_fd;
-	/* A signalfd. SIGWINCH passes on the size of the terminal at output_fd; the rest go to the command.
+	/* A signalfd. SIGWINCH passes on the size of the terminal at output_fd; the first of the rest goes to
+	 * the command, and a second kills it.
 	 */
 	int signal_fd;
 };
+
+bool afs_traceparent_is_valid(const char *text);
 
 /* dir is the sandbox's directory. The result, which the caller owns, is described in docs/exec.md; its
  * "exit_code" is the status to exit with. It holds the capped output unless streams, which may be NULL, has

@@ -17,7 +17,6 @@ enum {
 	/* A process that waits for the mount can outlast SIGKILL. The result does not wait for it. */
 	KILL_WAIT_MS = 5000,
 	SLOW_STORE_WAIT_MS = 1000,
-	EXIT_SIGNALLED = 128,
 };
 
 enum stage {
@@ -100,8 +99,9 @@ static void send_result(struct afs_exec_command *command, const json_t *result)
 {
 	g_autofree char *text = json_dumps(result, JSON_COMPACT);
 
-	afs_link_send(command->client,
-		      (struct afs_frame){ .type = AFS_FRAME_RESULT, .size = (uint32_t)strlen(text), .data = text });
+	afs_link_send(
+		command->client,
+		(struct afs_frame){ .type = AFS_FRAME_RESULT, .size = (uint32_t)strlen(text), .data = text });
 	stop_waiting(command);
 }
 
@@ -149,8 +149,8 @@ static void finish(struct afs_exec_command *command, json_t *commit_outcome)
 	command->stage = STAGE_DONE;
 	service->running--;
 	json_object_update(result, commit_outcome);
-	if (command->recorded &&
-	    afs_audit_exec_end(service->config.audit, command->argv, capture, json_deep_copy(result), &err) < 0)
+	if (command->recorded && afs_audit_exec_end(service->config.audit, command->argv, capture,
+						    json_deep_copy(result), &err) < 0)
 		afs_log("%s", err.msg);
 	g_clear_pointer(&command->argv, json_decref);
 	if (!command->client_waits)
@@ -178,10 +178,11 @@ static void note_end(struct afs_exec_command *command, int status, const char *p
 {
 	const struct afs_exec_config *config = &command->service->config;
 	int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-	int exit_code = signal ? EXIT_SIGNALLED + signal : WEXITSTATUS(status);
-	bool out_of_memory = exit_code && ask_count(config, config->count_oom_kills) > command->oom_kills_before;
-	json_t *denials =
-		config->denials_since ? config->denials_since(config->arg, command->denials_before) : json_array();
+	int exit_code = signal ? AFS_EXIT_SIGNALLED + signal : WEXITSTATUS(status);
+	bool out_of_memory =
+		exit_code && ask_count(config, config->count_oom_kills) > command->oom_kills_before;
+	json_t *denials = config->denials_since ? config->denials_since(config->arg, command->denials_before)
+						: json_array();
 
 	set_timer(command, 0);
 	command->result = json_pack(
@@ -190,8 +191,8 @@ static void note_end(struct afs_exec_command *command, int status, const char *p
 		command->timed_out ? AFS_EXIT_TIMEOUT : exit_code, "signal",
 		signal ? json_integer(signal) : json_null(), "timed_out", command->timed_out, "out_of_memory",
 		out_of_memory, "error", afs_json_text(problem), "duration_ms",
-		(json_int_t)((g_get_monotonic_time() - command->start_us) / G_TIME_SPAN_MILLISECOND), "denials",
-		denials);
+		(json_int_t)((g_get_monotonic_time() - command->start_us) / G_TIME_SPAN_MILLISECOND),
+		"denials", denials);
 }
 
 static void end(struct afs_exec_command *command, int status, const char *problem)
@@ -238,7 +239,8 @@ static void end_unstarted(struct afs_exec_command *command, uint32_t failure)
 				   "'agentfs sandbox update --pids-limit'");
 	else
 		problem = g_strdup_printf("cannot run %s: %s%s", program, cause,
-					  code == ENOENT && strchr(program, ' ') ? " (for a shell, use sh -c)" : "");
+					  code == ENOENT && strchr(program, ' ') ? " (for a shell, use sh -c)"
+										 : "");
 	end(command, W_EXITCODE(AFS_EXIT_NOT_RUN, 0), problem);
 }
 
@@ -268,8 +270,9 @@ static void hear_started(struct afs_exec_command *command)
 	if (!command->detach || !command->client_waits)
 		return;
 
-	g_autoptr(json_t) result = json_pack("{s:s, s:s, s:i, s:b}", "id", command->id, "session",
-					     command->service->config.session, "exit_code", 0, "detached", true);
+	g_autoptr(json_t) result =
+		json_pack("{s:s, s:s, s:i, s:b}", "id", command->id, "session",
+			  command->service->config.session, "exit_code", 0, "detached", true);
 
 	send_result(command, result);
 }
@@ -293,7 +296,8 @@ int afs_exec_command_hear(struct afs_exec_command *command, const struct afs_fra
 			return -EBADMSG;
 		command->input_unacknowledged -= frame->value;
 		if (command->client_waits)
-			afs_link_send(command->client, (struct afs_frame){ .type = frame->type, .value = frame->value });
+			afs_link_send(command->client,
+				      (struct afs_frame){ .type = frame->type, .value = frame->value });
 		return 0;
 	case AFS_FRAME_STARTED:
 		hear_started(command);
@@ -323,10 +327,11 @@ static int read_options(struct afs_exec_command *command, const struct afs_frame
 		return -EBADMSG;
 	command->options = json_loadb(frame->data, frame->size, 0, NULL);
 	if (json_unpack(command->options, "{s:I, s:I, s?s, s:b, s:b}", "timeout_ms", &command->timeout_ms,
-			"commit_wait_ms", &command->commit_wait_ms, "traceparent", &command->traceparent, "detach",
-			&command->detach, "streams", &command->streams) < 0 ||
+			"commit_wait_ms", &command->commit_wait_ms, "traceparent", &command->traceparent,
+			"detach", &command->detach, "streams", &command->streams) < 0 ||
 	    command->timeout_ms < 0 || command->commit_wait_ms < 0)
 		return -EBADMSG;
+	command->traceparent = command->traceparent ?: command->service->config.traceparent;
 	command->commit_wait_ms = MIN(command->commit_wait_ms, AFS_DAY_MS);
 	return 0;
 }
@@ -345,7 +350,8 @@ static int check_room(const struct afs_exec_service *service, struct afs_error *
 	return 0;
 }
 
-static int record_start(struct afs_exec_command *command, const struct afs_start *start, struct afs_error *err)
+static int record_start(struct afs_exec_command *command, const struct afs_start *start,
+			struct afs_error *err)
 {
 	struct afs_audit *audit = command->service->config.audit;
 
@@ -357,8 +363,8 @@ static int record_start(struct afs_exec_command *command, const struct afs_start
 	}
 	return afs_audit_exec_start(audit, command->argv,
 				    json_pack("{s:s, s:o, s:s?, s:b}", "id", command->id, "cwd",
-					      afs_json_text(command->workdir), "traceparent", command->traceparent,
-					      "builtin", command->builtin),
+					      afs_json_text(command->workdir), "traceparent",
+					      command->traceparent, "builtin", command->builtin),
 				    err);
 }
 

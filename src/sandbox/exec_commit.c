@@ -47,8 +47,8 @@ static void on_event(G_GNUC_UNUSED int fd, short what, void *arg)
 	if (rc == 0 && !reply)
 		return;
 
-	g_autoptr(json_t) outcome =
-		afs_exec_commit_failure(rc < 0 ? err.msg : json_string_value(json_object_get(reply, "error")));
+	g_autoptr(json_t) outcome = afs_exec_commit_failure(
+		rc < 0 ? err.msg : json_string_value(json_object_get(reply, "error")));
 
 	json_object_update_existing(outcome, reply);
 	event_del(commit->event);
@@ -64,7 +64,8 @@ struct afs_exec_commit *afs_exec_commit_start(const struct afs_exec_config *conf
 
 	*commit = (struct afs_exec_commit){
 		.fd = fd,
-		.event = event_new(config->base, MAX(fd, -1), fd < 0 ? 0 : EV_READ | EV_PERSIST, on_event, commit),
+		.event = event_new(config->base, MAX(fd, -1), fd < 0 ? 0 : EV_READ | EV_PERSIST, on_event,
+				   commit),
 		.request = json_pack("{s:s, s:s, s:I}", "command", "commit", "label", label, "wait_ms",
 				     (json_int_t)wait_ms),
 		.done = done,

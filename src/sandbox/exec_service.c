@@ -31,7 +31,8 @@ static int on_init_frame(void *arg, const struct afs_frame *frame)
 	if (frame->channel & AFS_WIRE_CONNECTION)
 		return afs_exec_relay_hear(service, frame);
 
-	struct afs_exec_command *command = g_hash_table_lookup(service->channels, GUINT_TO_POINTER(frame->channel));
+	struct afs_exec_command *command =
+		g_hash_table_lookup(service->channels, GUINT_TO_POINTER(frame->channel));
 
 	return command ? afs_exec_command_hear(command, frame) : -EBADMSG;
 }
@@ -119,7 +120,8 @@ int64_t afs_exec_service_idle_ms(const struct afs_exec_service *service)
 
 json_t *afs_exec_service_stats(const struct afs_exec_service *service)
 {
-	return json_pack("{s:I, s:i}", "started", (json_int_t)service->started, "running", (int)service->running);
+	return json_pack("{s:I, s:i}", "started", (json_int_t)service->started, "running",
+			 (int)service->running);
 }
 
 void afs_exec_service_free(struct afs_exec_service *service)

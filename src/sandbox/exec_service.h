@@ -23,8 +23,9 @@ struct afs_exec_config {
 	struct afs_audit *audit;
 	char *const *environment; /* NAME=VALUE, for every command */
 	const char *workdir;
-	int64_t timeout_ms;  /* for a command that names none; 0 is AFS_EXEC_TIMEOUT_DEFAULT_MS */
-	uint16_t proxy_port; /* on which init listens, at 127.0.0.1; 0 for none */
+	const char *traceparent; /* for a command that has none; may be NULL */
+	int64_t timeout_ms;      /* for a command that names none; 0 is AFS_EXEC_TIMEOUT_DEFAULT_MS */
+	uint16_t proxy_port;     /* on which init listens, at 127.0.0.1; 0 for none */
 
 	void *arg;
 	/* Init has answered, and listens on the proxy's port. */
@@ -49,5 +50,6 @@ void afs_exec_service_set_paused(struct afs_exec_service *service, bool paused);
 int64_t afs_exec_service_idle_ms(const struct afs_exec_service *service);
 /* A new object: {"started": N, "running": N}. */
 json_t *afs_exec_service_stats(const struct afs_exec_service *service);
-/* Commands that still run are recorded as killed, and their clients are told. */
+/* Commands that still run are recorded as killed, and their clients are told. It still uses the audit
+ * log and the callbacks that count. */
 void afs_exec_service_free(struct afs_exec_service *service);

@@ -35,8 +35,8 @@ static void on_writable(G_GNUC_UNUSED int fd, G_GNUC_UNUSED short what, void *ar
 		link->ops->on_drained(link->arg);
 }
 
-struct afs_link *afs_link_new(struct event_base *base, int fd, uint32_t size_max, const struct afs_link_ops *ops,
-			      void *arg)
+struct afs_link *afs_link_new(struct event_base *base, int fd, uint32_t size_max,
+			      const struct afs_link_ops *ops, void *arg)
 {
 	struct afs_link *link = g_new(struct afs_link, 1);
 

@@ -23,9 +23,10 @@ struct afs_link {
 };
 
 /* Takes over fd. */
-struct afs_link *afs_link_new(struct event_base *base, int fd, uint32_t size_max, const struct afs_link_ops *ops,
-			      void *arg);
-/* Queues the frame. It goes out, with whatever else was put on the wire, when the current callback returns. */
+struct afs_link *afs_link_new(struct event_base *base, int fd, uint32_t size_max,
+			      const struct afs_link_ops *ops, void *arg);
+/* Queues the frame. It goes out, with whatever else was put on the wire, when the current callback returns.
+ */
 void afs_link_send(struct afs_link *link, struct afs_frame frame);
 void afs_link_say(struct afs_link *link, enum afs_frame_type type, uint32_t channel, uint32_t value);
 void afs_link_wake(struct afs_link *link);

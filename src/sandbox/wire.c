@@ -82,8 +82,9 @@ void afs_wire_put(struct afs_wire *wire, struct afs_frame frame)
 int afs_wire_flush(struct afs_wire *wire)
 {
 	struct afs_queue *out = &wire->out;
-	long n = out->size ? drop_written(out, send(wire->fd, out->data + out->start, out->size, MSG_NOSIGNAL))
-			   : 0;
+	long n = out->size
+			 ? drop_written(out, send(wire->fd, out->data + out->start, out->size, MSG_NOSIGNAL))
+			 : 0;
 
 	return n < 0 ? (int)n : 0;
 }
@@ -113,7 +114,8 @@ int afs_wire_take(struct afs_wire *wire, struct afs_frame *ret)
 		return -EBADMSG;
 	if (wire->in.size - sizeof(header) < header.size)
 		return 0;
-	*ret = (struct afs_frame){ header.type, header.channel, header.value, header.size, at + sizeof(header) };
+	*ret = (struct afs_frame){ header.type, header.channel, header.value, header.size,
+				   at + sizeof(header) };
 	queue_drop(&wire->in, sizeof(header) + header.size);
 	return 1;
 }
@@ -150,8 +152,8 @@ int afs_wire_put_start(struct afs_wire *wire, uint32_t channel, const struct afs
 	bool fits = body.size <= AFS_WIRE_START_MAX;
 
 	if (fits)
-		afs_wire_put(wire,
-			     (struct afs_frame){ AFS_FRAME_START, channel, 0, (uint32_t)body.size, body.data });
+		afs_wire_put(wire, (struct afs_frame){ AFS_FRAME_START, channel, 0, (uint32_t)body.size,
+						       body.data });
 	afs_queue_clear(&body);
 	return fits ? 0 : -E2BIG;
 }
@@ -178,10 +180,12 @@ struct afs_start *afs_start_parse(const struct afs_frame *frame)
 
 	for (size_t i = 0; i < size; i++)
 		strings += !text[i];
-	if (text[size - 1] || !header.arguments || strings != 1 + (uint64_t)header.arguments + header.variables)
+	if (text[size - 1] || !header.arguments ||
+	    strings != 1 + (uint64_t)header.arguments + header.variables)
 		return NULL;
 
-	struct afs_start *start = check_memory(malloc(sizeof(*start) + (strings + 1) * sizeof(char *) + size));
+	struct afs_start *start =
+		check_memory(malloc(sizeof(*start) + (strings + 1) * sizeof(char *) + size));
 	char **argv = (char **)(start + 1), **environment = argv + header.arguments + 1;
 	char *workdir = memcpy(argv + strings + 1, text, size);
 

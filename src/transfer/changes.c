@@ -203,12 +203,11 @@ static int compare_omissions(const void *a, const void *b)
 	return strcmp(((const struct afs_omission *)a)->path, ((const struct afs_omission *)b)->path);
 }
 
-int afs_changes_find(const struct afs_changes_request *request, struct afs_changes **ret,
-		     struct afs_error *err)
+int afs_changes_list_touched(const struct afs_changes_request *request, struct afs_changes **ret,
+			     struct afs_error *err)
 {
 	AFS_AUTO(afs_changes) *changes = g_new(struct afs_changes, 1);
 	GArray *list = changes->list = g_array_new(FALSE, FALSE, sizeof(struct afs_change));
-	struct examination examination = { request, list };
 
 	changes->omitted = g_array_new(FALSE, FALSE, sizeof(struct afs_omission));
 	g_array_set_clear_func(list, change_clear);
@@ -217,6 +216,21 @@ int afs_changes_find(const struct afs_changes_request *request, struct afs_chang
 		return afs_error_result(err);
 	g_array_sort(changes->omitted, compare_omissions);
 	tidy(list);
+	*ret = g_steal_pointer(&changes);
+	return 0;
+}
+
+int afs_changes_find(const struct afs_changes_request *request, struct afs_changes **ret,
+		     struct afs_error *err)
+{
+	AFS_AUTO(afs_changes) *changes = NULL;
+
+	if (afs_changes_list_touched(request, &changes, err) < 0)
+		return afs_error_result(err);
+
+	GArray *list = changes->list;
+	struct examination examination = { request, list };
+
 	if (afs_parallel((size_t)list->len * 2, AFS_DIFF_WIDTH, describe_change, &examination, err) < 0)
 		return afs_error_result(err);
 	join_renames(list, request->one_session);

@@ -87,5 +87,9 @@ struct afs_changes_request {
 /* .git is always left out. -E2BIG: too many paths differ. -ENAMETOOLONG: one is too long. */
 int afs_changes_find(const struct afs_changes_request *request, struct afs_changes **ret,
 		     struct afs_error *err);
+/* The same, but it reads no content, so a file that was only touched counts, and each change has only its
+ * paths. */
+int afs_changes_list_touched(const struct afs_changes_request *request, struct afs_changes **ret,
+			     struct afs_error *err);
 void afs_changes_free(struct afs_changes *changes);
 AFS_DEFINE_AUTO(afs_changes, afs_changes_free)

@@ -13,7 +13,7 @@ import trees
 from harness import wait_until
 from linux import ROOT
 
-PROGRAMS = ("agentfs", "agentfs-main", "mount.agentfs")
+PROGRAMS = ("agentfs", "agentfs-main", "agentfs-init", "mount.agentfs")
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SANITIZER_STATUS = 86
 EXIT_WAIT_S = 30

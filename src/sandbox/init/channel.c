@@ -32,9 +32,11 @@ struct channel *channel_new(uint32_t id)
 
 	if (!channel)
 		abort();
-	*channel = (struct channel){
-		.next = init_channels, .id = id, .input_fd = -1, .output_fds = { -1, -1 }, .command.report_fd = -1
-	};
+	*channel = (struct channel){ .next = init_channels,
+				     .id = id,
+				     .input_fd = -1,
+				     .output_fds = { -1, -1 },
+				     .command.report_fd = -1 };
 	init_channels = channel;
 	return channel;
 }

@@ -23,7 +23,8 @@ enum {
 
 static void resize(int terminal_fd, uint32_t size)
 {
-	ioctl(terminal_fd, TIOCSWINSZ, &(struct winsize){ .ws_row = size >> 16, .ws_col = size & UINT16_MAX });
+	ioctl(terminal_fd, TIOCSWINSZ,
+	      &(struct winsize){ .ws_row = size >> 16, .ws_col = size & UINT16_MAX });
 }
 
 /* Only our end is non-blocking. */

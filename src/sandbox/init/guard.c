@@ -1,5 +1,6 @@
-/* Commands have init's uid. Linux spares a first process their signals, but gVisor does not, and both let them
- * change its limits and its scheduling. So a filter, which every command inherits, refuses those calls. */
+/* Commands have init's uid. Linux spares a first process their signals, but gVisor does not, and both let
+ * them change its limits and its scheduling. So a filter, which every command inherits, refuses those calls.
+ */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -30,11 +31,11 @@
 #define UNLESS_EQUAL_SKIP(value, count) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (value), 0, (count))
 #define FAIL(code) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (code))
 /* These look at an argument's low half, which is all that the kernel reads of an int. */
-#define REFUSE(call, argument, value) \
+#define REFUSE(call, argument, value)                                                                        \
 	LOAD(nr), UNLESS_EQUAL_SKIP(call, 3), LOAD(args[argument]), UNLESS_EQUAL_SKIP(value, 1), FAIL(EPERM)
-#define REFUSE_SIGNAL_ON_IO(signal) \
-	LOAD(nr), UNLESS_EQUAL_SKIP(SYS_fcntl, 5), LOAD(args[1]), UNLESS_EQUAL_SKIP(F_SETSIG, 3), \
-	LOAD(args[2]), UNLESS_EQUAL_SKIP(signal, 1), FAIL(EPERM)
+#define REFUSE_SIGNAL_ON_IO(signal)                                                                          \
+	LOAD(nr), UNLESS_EQUAL_SKIP(SYS_fcntl, 5), LOAD(args[1]), UNLESS_EQUAL_SKIP(F_SETSIG, 3),            \
+		LOAD(args[2]), UNLESS_EQUAL_SKIP(signal, 1), FAIL(EPERM)
 
 static struct sock_filter filter[] = {
 	/* Other architectures number their calls differently. */

@@ -1,18 +1,21 @@
 /* agentfs-init, a sandbox's first process. It is static and has only libc. One thread polls everything.
  *
  * Each command runs below a keeper: a copy of init that adopts the command's orphans, so whatever the command
- * started stays the keeper's descendant. If a command kills its keeper, they fall to init, which kills them. */
+ * started stays the keeper's descendant. If a command kills its keeper, they fall to init, which kills them.
+ */
 #pragma once
 
 #include <sys/types.h>
 
 #include "sandbox/wire.h"
 
-enum { INIT_OUTPUTS = 2 };
+enum {
+	INIT_OUTPUTS = 2
+};
 
 struct command {
-	pid_t keeper, pid;  /* 0 once each has ended */
-	int report_fd;      /* from the keeper */
+	pid_t keeper, pid; /* 0 once each has ended */
+	int report_fd;     /* from the keeper */
 	bool terminal;
 	struct afs_frame outcome; /* its type is 0 until that is known */
 	bool answered;            /* the outcome has been sent */
@@ -64,7 +67,10 @@ struct keeper_report {
 	uint32_t value; /* as in that frame; for the first, the pid */
 };
 
-enum { KEEPER_REPORT_FD = 3, KEEPER_FDS };
+enum {
+	KEEPER_REPORT_FD = 3,
+	KEEPER_FDS
+};
 
 /* fds become the descriptors from 0 on, and must all be above those. */
 _Noreturn void keeper_run(const struct afs_start *start, const int fds[KEEPER_FDS]);

@@ -15,11 +15,24 @@
 
 #include "sandbox/init/init.h"
 
-enum { ACCEPT_RETRY_MS = 100 };
+enum {
+	ACCEPT_RETRY_MS = 100
+};
 
 /* The order of what is polled: these, and then the next for each channel. */
-enum { POLL_WIRE, POLL_CHILDREN, POLL_LISTENER, POLL_FIXED };
-enum { POLL_OUTPUT, POLL_ERRORS, POLL_INPUT, POLL_REPORT, POLL_PER_CHANNEL };
+enum {
+	POLL_WIRE,
+	POLL_CHILDREN,
+	POLL_LISTENER,
+	POLL_FIXED
+};
+enum {
+	POLL_OUTPUT,
+	POLL_ERRORS,
+	POLL_INPUT,
+	POLL_REPORT,
+	POLL_PER_CHANNEL
+};
 
 static int children_fd, listener_fd = -1;
 static int64_t accept_after_ms;
@@ -167,7 +180,8 @@ static void serve(const struct pollfd *polled)
 	const struct pollfd *own = polled + POLL_FIXED;
 	struct signalfd_siginfo unused;
 
-	for (struct channel *channel = init_channels; channel; channel = channel->next, own += POLL_PER_CHANNEL) {
+	for (struct channel *channel = init_channels; channel;
+	     channel = channel->next, own += POLL_PER_CHANNEL) {
 		for (unsigned stream = 0; stream < INIT_OUTPUTS; stream++)
 			if (own[POLL_OUTPUT + stream].revents)
 				channel_read(channel, stream);
@@ -194,7 +208,8 @@ int main(void)
 
 	/* Anywhere else, its signals to all processes would reach strangers. */
 	if (getpid() != 1)
-		errx(EXIT_FAILURE, "this is the first process of a sandbox: see 'agentfs sandbox create --help'");
+		errx(EXIT_FAILURE,
+		     "this is the first process of a sandbox: see 'agentfs sandbox create --help'");
 	close_from(STDERR_FILENO + 1);
 	umask(S_IWGRP | S_IWOTH);
 	sigemptyset(&child);
