@@ -17,7 +17,7 @@ static int format(const char *path, struct afs_error *err)
 {
 	/* No journal, spare superblocks or inode tables: nothing here survives a crash, and what is not
 	 * written need not be copied. Package caches are mostly small files. */
-	const char *argv[] = { "/sbin/mkfs.ext4",
+	const char *argv[] = { AFS_SCRATCH_MKFS,
 			       "-qF",
 			       "-b4096",
 			       "-i8192",
@@ -82,7 +82,7 @@ static int mount_loop(int file_fd, const char *target, struct afs_error *err)
 	const struct loop_config loop = { .fd = (uint32_t)file_fd,
 					  .block_size = 4096,
 					  .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO };
-	AFS_AUTO_FD int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+	AFS_AUTO_FD int control = open(AFS_SCRATCH_LOOP_CONTROL, O_RDWR | O_CLOEXEC);
 
 	for (int attempt = 0; control >= 0 && attempt < LOOP_ATTEMPTS_MAX; attempt++) {
 		int number = ioctl(control, LOOP_CTL_GET_FREE);

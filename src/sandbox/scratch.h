@@ -3,6 +3,9 @@
 
 #include "sandbox/root.h"
 
+#define AFS_SCRATCH_MKFS "/sbin/mkfs.ext4"
+#define AFS_SCRATCH_LOOP_CONTROL "/dev/loop-control"
+
 struct afs_scratch {
 	bool on_disk;
 	uint64_t bytes;
