@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "sandbox_exec.h"
+#include "sandbox_options.h"
 
 extern const struct command diff_command;
 extern const struct command doctor_command;
@@ -11,6 +12,8 @@ extern const struct command export_command, cat_command;
 extern const struct command drain_command, fsck_command, status_command;
 extern const struct command import_command;
 extern const struct command ls_command;
+extern const struct command run_once_command, sandbox_create_command, sandbox_clone_command,
+	sandbox_update_command;
 extern const struct command refresh_command;
 extern const struct command proxy_command;
 extern const struct command log_command, snapshot_command, fork_command, rollback_command;
@@ -40,7 +43,17 @@ static const struct command *const commands[] = {
 	&snapshot_command,
 	&fork_command,
 	&rollback_command,
+	&run_once_command,
+	&sandbox_create_command,
 	&sandbox_exec_command,
+	&sandbox_ls_command,
+	&sandbox_inspect_command,
+	&sandbox_stats_command,
+	&sandbox_update_command,
+	&sandbox_clone_command,
+	&sandbox_pause_command,
+	&sandbox_resume_command,
+	&sandbox_rm_command,
 	&proxy_command,
 };
 /* clang-format on */
@@ -50,7 +63,7 @@ static void print_overview(FILE *stream)
 	fprintf(stream, "Usage: agentfs COMMAND [OPTION...]\n\n"
 			"Workspaces for agents, kept in an S3 bucket or a local directory.\n\nCommands:\n");
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-		fprintf(stream, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(stream, "  %-15s %s\n", commands[i]->name, commands[i]->summary);
 	fprintf(stream, "\nSee 'agentfs COMMAND --help' for its options, and 'agentfs --version'.\n");
 }
 

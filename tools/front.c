@@ -4,10 +4,17 @@
 
 #include "base/program.h"
 #include "sandbox_exec.h"
+#include "sandbox_options.h"
 
 /* clang-format off */
 static const struct command *const commands[] = {
 	&sandbox_exec_command,
+	&sandbox_ls_command,
+	&sandbox_inspect_command,
+	&sandbox_stats_command,
+	&sandbox_pause_command,
+	&sandbox_resume_command,
+	&sandbox_rm_command,
 };
 /* clang-format on */
 

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "cli.h"
+#include "import_report.h"
 #include "progress.h"
 
 static struct afs_source_config source;
@@ -45,19 +46,26 @@ static bool proceed(void *progress, const struct afs_source_report *report)
 	return !interrupted;
 }
 
-static void print_report(json_t *reply, const struct afs_source_report *report, bool json)
+void print_import_notes(const struct afs_source_report *report)
 {
-	g_autofree char *size = g_format_size(count_of(reply, "bytes"));
-
 	for (size_t i = 0; i < AFS_SOURCE_NOTES; i++) {
 		g_autofree char *first = afs_printable(report->notes[i].first);
 		uint64_t count = report->notes[i].count;
 
-		json_object_set_new(reply, notes[i].key, json_integer((json_int_t)count));
-		if (count && !json)
+		if (count)
 			fprintf(stderr, "%s: %" PRIu64 " (%s%s)%s\n", notes[i].text, count, first,
 				count > 1 ? ", ..." : "", notes[i].advice);
 	}
+}
+
+static void print_report(json_t *reply, const struct afs_source_report *report, bool json)
+{
+	g_autofree char *size = g_format_size(count_of(reply, "bytes"));
+
+	for (size_t i = 0; i < AFS_SOURCE_NOTES; i++)
+		json_object_set_new(reply, notes[i].key, json_integer((json_int_t)report->notes[i].count));
+	if (!json)
+		print_import_notes(report);
 	if (json)
 		print_json(reply);
 	else

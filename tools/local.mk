@@ -3,6 +3,7 @@ TOOLS_COMMON = $(COMMAND_LINE) tools/mount.c tools/mount.h tools/stores.c
 
 # The commands that only talk to a live sandbox. The front runs them without loading the store's libraries.
 FRONT_COMMANDS = tools/sandbox_exec.c tools/sandbox_exec.h
+FRONT_COMMANDS += tools/sandbox_manage.c tools/sandbox_options.c tools/sandbox_options.h
 
 pkglibexec_PROGRAMS += agentfs
 agentfs_SOURCES = $(COMMAND_LINE) $(FRONT_COMMANDS) tools/front.c
@@ -16,7 +17,7 @@ agentfs_main_SOURCES += tools/diff.c tools/diff_output.c tools/diff_output.h
 agentfs_main_SOURCES += tools/retire.c
 agentfs_main_SOURCES += tools/doctor.c
 agentfs_main_SOURCES += tools/sweep.c
-agentfs_main_SOURCES += tools/import.c
+agentfs_main_SOURCES += tools/import.c tools/import_report.h tools/sandbox_create.c
 agentfs_main_SOURCES += tools/history.c tools/progress.c tools/progress.h tools/session.c
 agentfs_main_SOURCES += tools/refresh.c
 agentfs_main_SOURCES += tools/proxy.c

@@ -44,6 +44,7 @@ const struct afs_setting afs_setting_table[] = {
 	{ ROW("gid", MOUNT, ID, gid, "NUMBER", "every file's group (default: yours; 1000 for root)") },
 	{ ROW("idmap", MOUNT, CHOICE, idmap, "user|none", "one owner for all (default), or real owners") },
 	{ ROW("must_exist", MOUNT, FLAG, must_exist, NULL, "fail rather than create the session") },
+	{ ROW("from", MOUNT, TEXT, from, "REF", "create the session as a fork of this") },
 	{ ROW("ro", MOUNT, FLAG, read_only, NULL, "mount read-only") },
 	{ ROW("wait", MOUNT, DURATION, wait_ms, "DURATION", "wait this long for another writer to leave") },
 	{ ROW("takeover", MOUNT, FLAG, takeover, NULL, "displace a writer on another host") },

@@ -21,6 +21,7 @@ struct afs_settings {
 	uint32_t uid, gid; /* or AFS_NO_ID */
 	char *idmap;
 	char *fsync;
+	char *from;
 	uint64_t quota, quota_inodes, staging_size, memory; /* 0 for none, or the default */
 	int64_t wait_ms, deadline_ms;
 	bool takeover, single_writer;

@@ -65,7 +65,7 @@ static int read_key(struct afs_settings *settings, struct afs_settings *in_file,
 
 	if (!setting)
 		return afs_fail(err, EINVAL, "unknown setting '%s'", key);
-	if (setting->type == AFS_SETTING_FLAG)
+	if (setting->type == AFS_SETTING_FLAG || g_str_equal(setting->name, "from"))
 		return afs_fail(err, EINVAL, "%s is for one mount: give it as an option", setting->name);
 	if (afs_settings_has(in_file, setting))
 		return afs_fail(err, EINVAL, "%s is set twice", setting->name);

@@ -93,6 +93,23 @@ static int open_log(struct afs_daemon *daemon, struct afs_error *err)
 	return daemon->log_fd < 0 ? afs_fail_errno(err, "open the log %s", daemon->log_path) : 0;
 }
 
+static int find_parent(const struct afs_daemon *daemon, const struct afs_host *host, struct afs_ref_name *ret,
+		       struct afs_error *err)
+{
+	if (daemon->read_only || host->settings->must_exist)
+		return afs_fail(
+			err, EINVAL,
+			"from= creates a session, so it cannot go with must_exist or a read-only mount");
+	if (afs_ref_name_parse(host->settings->from, ret, err) < 0)
+		return afs_error_result(err);
+	/* Our own control socket would not answer yet. */
+	if (g_str_equal(ret->session, daemon->config.session))
+		return afs_fail(err, EINVAL,
+				"session %s cannot be made from itself: leave out --from to resume it",
+				ret->session);
+	return ret->at ? 0 : afs_host_sync(host, ret->session, err);
+}
+
 static int open_session(struct afs_daemon *daemon, struct afs_error *err)
 {
 	const struct afs_daemon_config *config = &daemon->config;
@@ -104,7 +121,11 @@ static int open_session(struct afs_daemon *daemon, struct afs_error *err)
 
 	struct afs_host host = { settings, config->store, daemon->cache };
 	struct afs_workspace_config workspace = afs_host_workspace_config(&host, config->session);
+	struct afs_ref_name parent;
 
+	if (settings->from && find_parent(daemon, &host, &parent, err) < 0)
+		return afs_error_result(err);
+	workspace.from = settings->from ? &parent : NULL;
 	workspace.at = config->at;
 	workspace.read_only = daemon->read_only;
 	workspace.on_commit = afs_plain_on_commit;

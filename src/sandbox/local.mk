@@ -1,2 +1,18 @@
 noinst_LIBRARIES += libsandbox.a
-libsandbox_a_SOURCES = src/sandbox/spec.c src/sandbox/spec.h
+libsandbox_a_SOURCES = \
+	src/sandbox/cgroup.c src/sandbox/cgroup.h src/sandbox/cgroup_internal.h src/sandbox/cgroup_place.c \
+	src/sandbox/oci.c src/sandbox/oci.h \
+	src/sandbox/prepare.c src/sandbox/prepare.h \
+	src/sandbox/registry.c src/sandbox/registry.h \
+	src/sandbox/runtime.c src/sandbox/runtime.h \
+	src/sandbox/sandboxes.c src/sandbox/sandboxes.h \
+	src/sandbox/spec.c src/sandbox/spec.h \
+	src/sandbox/stage.c src/sandbox/stage.h \
+	src/sandbox/supervisor.c src/sandbox/supervisor.h \
+	src/sandbox/supervisor_control.c src/sandbox/supervisor_internal.h \
+	src/sandbox/warden.c \
+	src/sandbox/workspace_mount.c src/sandbox/workspace_mount.h
+
+pkglibexec_PROGRAMS += agentfs-supervisor
+agentfs_supervisor_SOURCES = tools/supervisor.c
+agentfs_supervisor_LDADD = libsandbox.a libegress.a $(EXEC_LINK)

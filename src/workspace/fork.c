@@ -33,6 +33,13 @@ static int pin(void *arg, const struct afs_head *child_head G_GNUC_UNUSED, uint6
 	return 0;
 }
 
+static int claim(void *arg, struct afs_claim claimed, struct afs_error *err)
+{
+	const struct afs_writer_config *config = ((const struct fork *)arg)->config;
+
+	return config->claim(config->arg, claimed, err);
+}
+
 /* Best effort: what stays is swept up later. The pin may go only after the tombstone. */
 static void abandon(const struct fork *fork, struct afs_writer *writer)
 {
@@ -64,9 +71,10 @@ int afs_fork_open(const struct afs_writer_config *config, const char *parent, co
 	AFS_AUTO(afs_writer) *writer = NULL;
 
 	g_strlcpy(fork.origin.session, parent, sizeof(fork.origin.session));
-	g_assert(!config->approve && !config->claim && !config->alongside);
+	g_assert(!config->approve && !config->alongside);
 	opening.must_be_new = true;
 	opening.alongside = pin;
+	opening.claim = config->claim ? claim : NULL;
 	opening.arg = &fork;
 	if (afs_writer_open(&opening, &writer, err) < 0)
 		return afs_error_result(err);

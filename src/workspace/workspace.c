@@ -1,5 +1,6 @@
 /* Opening and closing a session. */
 #include "workspace/commits.h"
+#include "workspace/fork.h"
 #include "workspace/history.h"
 #include "workspace/holds.h"
 #include "workspace/keeper.h"
@@ -17,6 +18,7 @@ static struct afs_workspace *workspace_new(const struct afs_workspace_config *co
 	ws->config.session = g_strdup(config->session);
 	ws->config.state_dir = g_strdup(config->state_dir);
 	ws->config.at = NULL;
+	ws->config.from = NULL;
 	ws->config.deadline_ms = config->deadline_ms ? config->deadline_ms : AFS_DEADLINE_DEFAULT_MS;
 	ws->config.staging_bytes = config->staging_bytes ? config->staging_bytes : AFS_STAGING_DEFAULT;
 	ws->borrows_reader = borrowed;
@@ -95,7 +97,50 @@ static int while_opening(void *arg, const struct afs_head *head, uint64_t epoch 
 	return 0;
 }
 
-static int open_writer(struct afs_workspace *ws, struct afs_error *err)
+struct forking {
+	struct afs_workspace *ws;
+	struct afs_writer_config writer;
+	const char *parent;
+	const struct afs_entry *commit;
+};
+
+static int fork_step(void *arg, size_t step, struct afs_error *err)
+{
+	const struct forking *forking = arg;
+
+	if (step == 0)
+		return afs_fork_open(&forking->writer, forking->parent, forking->commit, AFS_ENTRY_COMMIT,
+				     &forking->ws->writer, err);
+	load_root(forking->ws, forking->commit);
+	afs_lease_touch(forking->writer.store, forking->parent);
+	return 0;
+}
+
+/* The fork's first commit leaves its epoch open, which saves closing it and opening another. */
+static int open_as_fork(struct afs_workspace *ws, const struct afs_writer_config *writer,
+			const struct afs_ref_name *from, struct afs_error *err)
+{
+	AFS_AUTO(afs_entry) *commit = NULL;
+	AFS_AUTO_HEAD head = { 0 };
+
+	if (afs_session_id_check_new(writer->session, err) < 0 ||
+	    afs_head_read_existing(writer->store, from->session, &head, err) < 0 ||
+	    afs_log_resolve(writer->store, from->session, &head, from->at, &commit, err) < 0)
+		return afs_error_result(err);
+
+	struct forking forking = { ws, *writer, from->session, commit };
+
+	forking.writer.approve = NULL;
+	forking.writer.alongside = NULL;
+	ws->created = true;
+	if (afs_parallel(2, 2, fork_step, &forking, err) == -ENOTEMPTY)
+		return afs_fail(err, ENOTEMPTY,
+				"session %s exists: leave out --from to resume it, or choose another id",
+				writer->session);
+	return ws->writer ? 0 : afs_error_result(err);
+}
+
+static int open_writer(struct afs_workspace *ws, const struct afs_ref_name *from, struct afs_error *err)
 {
 	const struct afs_workspace_config *config = &ws->config;
 	struct afs_writer_config writer = {
@@ -113,7 +158,7 @@ static int open_writer(struct afs_workspace *ws, struct afs_error *err)
 		.arg = ws,
 	};
 
-	if (afs_writer_open(&writer, &ws->writer, err) < 0)
+	if ((from ? open_as_fork(ws, &writer, from, err) : afs_writer_open(&writer, &ws->writer, err)) < 0)
 		return afs_error_result(err);
 	ws->keeping.lease = ws->writer->lease;
 	ws->incarnation = ws->writer->incarnation;
@@ -136,28 +181,29 @@ static int start_journal(struct afs_workspace *ws, struct afs_error *err)
 {
 	AFS_AUTO(afs_entry) *commit = afs_entry_new(ws->writer->commit);
 	struct afs_call call = { .may_wait = true };
+	bool is_empty = !ws->writer->commit;
 
 	start_from(ws, commit);
 	ws->saving.manifest = afs_entry_ref(commit);
 	ws->active = afs_generation_first(ws->staging->fd, ws->writer->epoch, commit);
-	ws->created = !ws->writer->commit;
+	ws->created |= is_empty;
 	ws->orphans_left = !ws->created;
 	afs_staging_fill_reserve(ws->staging);
-	if (ws->created && (afs_create_root(ws, &call) < 0 || afs_workspace_sync(ws, &call) < 0)) {
+	if (is_empty && (afs_create_root(ws, &call) < 0 || afs_workspace_sync(ws, &call) < 0)) {
 		*err = call.err;
 		return afs_wrap(err, "create session %s", ws->config.session);
 	}
 	return ws->config.fsync_local ? afs_staging_flush(ws->staging, err) : 0;
 }
 
-static int open_for_writing(struct afs_workspace *ws, struct afs_error *err)
+static int open_for_writing(struct afs_workspace *ws, const struct afs_ref_name *from, struct afs_error *err)
 {
 	const struct afs_workspace_config *config = &ws->config;
 	g_autoptr(GPtrArray) chains = NULL;
 
 	if (afs_staging_open(config->state_dir, config->store, config->session, &config->contention,
 			     &ws->staging, err) < 0 ||
-	    afs_chains_load(ws->staging->fd, &chains, err) < 0 || open_writer(ws, err) < 0)
+	    afs_chains_load(ws->staging->fd, &chains, err) < 0 || open_writer(ws, from, err) < 0)
 		return afs_error_result(err);
 	/* From here on, so that a long replay does not let the lease lapse. */
 	afs_keeper_start(ws);
@@ -182,7 +228,7 @@ int afs_workspace_open(const struct afs_workspace_config *config, struct afs_wor
 
 	if (afs_session_id_check(config->session, err) < 0 ||
 	    (config->read_only || config->at ? open_for_reading(ws, config->at, err)
-					     : open_for_writing(ws, err)) < 0)
+					     : open_for_writing(ws, config->from, err)) < 0)
 		return afs_error_result(err);
 	*ret = g_steal_pointer(&ws);
 	return 0;

@@ -10,6 +10,7 @@
 #define AFS_STAGING_DEFAULT (8 * AFS_GIB)
 
 struct afs_head;
+struct afs_ref_name;
 struct afs_workspace;
 
 /* What a caller says about one call, and learns from it. Zero it, then set what applies. */
@@ -36,6 +37,8 @@ struct afs_workspace_config {
 	const char *at; /* a commit number or snapshot name, which implies read_only; NULL for the newest */
 	bool read_only; /* implies must_exist */
 	bool must_exist;
+	const struct afs_ref_name
+		*from; /* creates the session as a fork of this, or is -ENOTEMPTY; may be NULL */
 	uint32_t root_uid, root_gid; /* the owner of a new session's root */
 	struct afs_contention contention;
 	/* Makes it housekeeping, which opens only on this head, is no access, and gives way to any writer. */

@@ -12,8 +12,9 @@ import linux
 import trees
 from harness import wait_until
 from linux import ROOT
+from sandboxes import Sandbox
 
-PROGRAMS = ("agentfs", "agentfs-main", "agentfs-init", "mount.agentfs")
+PROGRAMS = ("agentfs", "agentfs-main", "agentfs-init", "agentfs-supervisor", "mount.agentfs")
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SANITIZER_STATUS = 86
 EXIT_WAIT_S = 30
@@ -123,6 +124,15 @@ class Host:
         mount.start()
         return mount
 
+    def sandbox(self, name="box", *options):
+        """With a name of None, it gets a new one."""
+        return Sandbox(self, name, options)
+
+    def remove_sandboxes(self):
+        names = [path.name for path in self.state.glob("agentfs/sandboxes/*")]
+        if names:
+            self.run("agentfs", "sandbox", "rm", "--force", *names)
+
     def mount_with(self, path, *command):
         """Mounts by a command line of the test's own, which is to put the mount at `path`."""
         mount = Mount(self, path, None, ())
@@ -220,6 +230,8 @@ class Rig:
         for process in self.processes:
             with process:
                 process.wait()
+        for host in self._hosts:
+            host.remove_sandboxes()
         for mount in reversed(self.mounts):
             if mount.daemon and mount.daemon.status is None:
                 mount.umount()

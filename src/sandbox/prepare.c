@@ -1,0 +1,145 @@
+#include "sandbox/prepare.h"
+
+#include "base/parallel.h"
+#include "fs/import.h"
+#include "sandbox/image.h"
+#include "sandbox/network.h"
+#include "sandbox/runtime.h"
+#include "sandbox/sandboxes.h"
+#include "workspace/log.h"
+
+#define CLONES_AT_ONCE 16
+
+/* 1 or 0, or a failure. */
+static int session_exists(const struct afs_host *host, const char *session, struct afs_error *err)
+{
+	AFS_AUTO_HEAD head = { 0 };
+
+	return afs_head_read(host->store, session, &head, err) ?: head.commit != NULL;
+}
+
+/* 1 for a path, 0 for a REF. */
+static int names_files(const struct afs_host *host, const char *from, struct afs_error *err)
+{
+	if (strchr(from, '/') || *from == '.')
+		return 1;
+	if (access(from, F_OK) < 0)
+		return 0;
+
+	int exists = afs_session_id_is_valid(from) ? session_exists(host, from, err) : 0;
+
+	if (exists > 0)
+		return afs_fail(
+			err, EINVAL,
+			"--from %s is both a session and a path here: say ./%s for the path, or %s@COMMIT",
+			from, from, from);
+	return exists < 0 ? exists : 1;
+}
+
+static int import_files(const struct afs_host *host, struct afs_spec *spec,
+			const struct afs_source_config *how, struct afs_source_report *ret_report,
+			struct afs_error *err)
+{
+	struct afs_source_config source = how ? *how : (struct afs_source_config){ 0 };
+	g_autoptr(json_t) reply = NULL;
+	int exists = session_exists(host, spec->id, err);
+
+	/* Merging would overwrite the agent's work, and ignoring the source would run on other files than
+	 * asked. */
+	if (exists > 0)
+		return afs_fail(err, EEXIST,
+				"session %s exists: leave out --from to resume it, or choose another id",
+				spec->id);
+	source.name = spec->from;
+	if (exists < 0 || afs_import(host, spec->id, &source, ret_report, &reply, err) < 0)
+		return afs_error_result(err);
+	spec->imported = true;
+	return 0;
+}
+
+int afs_sandbox_resolve_network(const struct afs_settings *settings, struct afs_spec *spec,
+				struct afs_error *err)
+{
+	struct afs_network_request request = { .settings = settings,
+					       .allow = spec->allow,
+					       .deny = spec->deny,
+					       .store_endpoint = spec->store_origin };
+
+	json_decref(g_steal_pointer(&spec->network));
+	return afs_network_resolve(&request, &spec->network, err);
+}
+
+int afs_sandbox_prepare(const struct afs_host *host, struct afs_spec *spec,
+			const struct afs_source_config *source, struct afs_source_report *ret_report,
+			struct afs_error *err)
+{
+	g_autofree char *runtime = g_steal_pointer(&spec->runtime);
+	struct afs_ref_name parent;
+
+	afs_spec_name(spec);
+	spec->store_origin = g_strdup(host->store->origin);
+	if (afs_session_id_check(spec->id, err) < 0 || afs_runtime_find(runtime, &spec->runtime, err) < 0 ||
+	    afs_sandbox_resolve_network(host->settings, spec, err) < 0 ||
+	    (spec->image && afs_image_resolve(spec->state_dir, spec->image, &spec->image_dir, err) < 0))
+		return afs_error_result(err);
+	if (!spec->from)
+		return 0;
+
+	int is_path = names_files(host, spec->from, err);
+
+	if (is_path != 0)
+		return is_path < 0 ? is_path : import_files(host, spec, source, ret_report, err);
+	spec->fork_of = g_strdup(spec->from);
+	return afs_ref_name_parse(spec->from, &parent, err);
+}
+
+struct cloning {
+	const json_t *spec;
+	const char *ref;
+	const char *const *ids;
+	json_t **results;
+};
+
+static int clone_one(void *arg, size_t index, G_GNUC_UNUSED struct afs_error *unused)
+{
+	const struct cloning *cloning = arg;
+	AFS_AUTO(afs_spec) *spec = afs_spec_from_json(cloning->spec);
+	struct afs_error err;
+
+	g_free(spec->id);
+	g_free(spec->from);
+	g_free(spec->fork_of);
+	spec->id = g_strdup(cloning->ids[index]);
+	spec->from = g_strdup(cloning->ref);
+	spec->fork_of = g_strdup(cloning->ref);
+	if (afs_sandbox_start(spec, NULL, &cloning->results[index], &err) < 0)
+		cloning->results[index] =
+			json_pack("{s:s, s:o}", "id", spec->id, "error", afs_json_text(err.msg));
+	return 0;
+}
+
+int afs_sandbox_clone(const char *state_dir, const char *id, const char *const *new_ids, size_t count,
+		      json_t **ret, struct afs_error *err)
+{
+	g_autoptr(json_t) spec = NULL;
+	g_autoptr(json_t) saved = NULL;
+
+	for (size_t i = 0; i < count; i++)
+		if (afs_session_id_check_new(new_ids[i], err) < 0)
+			return afs_error_result(err);
+	if (afs_sandbox_ask(state_dir, id, "spec", &spec, err) < 0 ||
+	    afs_sandbox_ask(state_dir, id, "save", &saved, err) < 0)
+		return afs_error_result(err);
+
+	json_int_t commit = json_integer_value(json_object_get(saved, "commit"));
+	g_autofree char *ref = g_strdup_printf("%s@%" JSON_INTEGER_FORMAT, id, commit);
+	g_autofree json_t **results = g_new0(json_t *, count);
+	json_t *made = json_array(), *failed = json_array();
+
+	afs_parallel(count, CLONES_AT_ONCE, clone_one, &(struct cloning){ spec, ref, new_ids, results }, err);
+	for (size_t i = 0; i < count; i++)
+		json_array_append_new(json_object_get(results[i], "error") ? failed : made, results[i]);
+	*ret = json_pack("{s:s, s:I, s:o, s:o}", "source", id, "commit", commit, "sandboxes", made, "failed",
+			 failed);
+	return 0;
+}

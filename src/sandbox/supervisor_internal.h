@@ -1,0 +1,52 @@
+/* What the files of the supervisor share. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "sandbox/cgroup.h"
+#include "sandbox/stage.h"
+#include "sandbox/workspace_mount.h"
+
+/* Only the loop's thread touches it, unless a member says otherwise. */
+struct afs_supervisor {
+	struct afs_spec *spec;
+	char *dir;
+	int dir_fd, caller_fd;
+	bool tethered;
+	struct afs_stage stage;
+	struct afs_cgroup *cgroup; /* any thread */
+	struct afs_workspace_mount mount;
+	json_t *root;
+	char **environment;
+	pid_t runtime_pid; /* until it is reaped */
+	int runtime_log_fd, wire_fd;
+
+	struct event_base *base;
+	struct event *watchdog, *hangup;
+	struct afs_audit *audit;
+	struct afs_proxy *proxy;
+	struct afs_exec_service *commands;
+	struct afs_supervisor_control *control; /* once it is ready */
+
+	int64_t created_ms, started_ms; /* by the wall clock, and by the monotonic one */
+	int64_t resumed_ms;             /* monotonic; idleness counts from no earlier */
+	bool paused;
+	struct afs_error end; /* why it ends; code is 0 until then */
+};
+
+/* Sets everything up, and runs the sandbox to its end. A failure to start is returned, with the caller
+ * untold. */
+int afs_supervisor_run(struct afs_supervisor *sup, struct afs_error *err);
+/* Ends the loop. The first reason counts. */
+void afs_supervisor_end(struct afs_supervisor *sup, int code, const char *reason);
+/* Ends the sandbox if it is idle or old, or else sets the watchdog for when it may be. */
+void afs_supervisor_watch(struct afs_supervisor *sup);
+/* Takes over fields. A failure is logged. */
+void afs_supervisor_audit(struct afs_supervisor *sup, const char *event, json_t *fields);
+
+/* The caller owns it. */
+json_t *afs_supervisor_describe(const struct afs_supervisor *sup);
+int afs_supervisor_control_open(struct afs_supervisor *sup, struct afs_error *err);
+/* After the loop: fails what waits for it, gives outcome to those who asked for the removal, and frees
+ * control. */
+void afs_supervisor_control_close(struct afs_supervisor_control *control, json_t *outcome);

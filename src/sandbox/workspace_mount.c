@@ -1,0 +1,137 @@
+#include "sandbox/workspace_mount.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/program.h"
+#include "fs/mount_table.h"
+
+#define COMPLAINT_BYTES 2048
+#define PROGRAM_PREFIX "agentfs: "
+
+char *afs_last_complaint(int fd, off_t offset)
+{
+	char text[COMPLAINT_BYTES + 1] = "";
+	struct stat st;
+
+	if (fstat(fd, &st) < 0 ||
+	    pread(fd, text, COMPLAINT_BYTES, MAX(offset, st.st_size - COMPLAINT_BYTES)) < 0)
+		return g_strdup("");
+
+	/* Advice to read --help follows a usage error. */
+	const char *own = g_strrstr(g_strchomp(text), PROGRAM_PREFIX), *last = strrchr(text, '\n');
+	const char *line = own ? own + strlen(PROGRAM_PREFIX) : last ? last + 1 : text;
+
+	return g_strndup(line, strcspn(line, "\n"));
+}
+
+static void end_with_parent(void *parent)
+{
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != *(const pid_t *)parent)
+		_exit(EXIT_FAILURE);
+}
+
+static GPtrArray *arguments(const struct afs_spec *spec, const struct afs_stage *stage)
+{
+	GPtrArray *words = g_ptr_array_new_with_free_func(g_free);
+
+	g_ptr_array_add(words, afs_program_path("mount.agentfs"));
+	for (guint i = 0; i < spec->mount_options->len; i++)
+		g_ptr_array_add(words, g_strconcat("--options=", spec->mount_options->pdata[i], NULL));
+	g_ptr_array_extend(words, spec->store_options, (GCopyFunc)(void (*)(void))g_strdup, NULL);
+	g_ptr_array_add(words, g_strconcat("--store=", spec->store, NULL));
+	g_ptr_array_add(words, g_strconcat("--state-dir=", spec->state_dir, NULL));
+	g_ptr_array_add(words, g_strdup_printf("--options=foreground,idmap=user,uid=%u,gid=%u,quota=%" PRIu64,
+					       stage->host_id, stage->host_id, spec->quota_bytes));
+	if (spec->fork_of)
+		g_ptr_array_add(words, g_strconcat("--from=", spec->fork_of, NULL));
+	g_ptr_array_add(words, g_strdup("--json"));
+	g_ptr_array_add(words, g_strdup(spec->id));
+	g_ptr_array_add(words, g_strdup(stage->workspace));
+	g_ptr_array_add(words, NULL);
+	return words;
+}
+
+int afs_workspace_mount_start(struct afs_workspace_mount *mount, const struct afs_spec *spec,
+			      const struct afs_stage *stage, struct afs_error *err)
+{
+	g_autoptr(GPtrArray) argv = arguments(spec, stage);
+	g_autoptr(GError) error = NULL;
+	pid_t self = getpid();
+
+	mount->log_start = lseek(STDERR_FILENO, 0, SEEK_END);
+	if (!g_spawn_async_with_pipes(NULL, (char **)argv->pdata, NULL, G_SPAWN_DO_NOT_REAP_CHILD,
+				      end_with_parent, &self, &mount->pid, NULL, &mount->announce_fd, NULL,
+				      &error))
+		return afs_fail(err, ENOEXEC, "%s", error->message);
+	return 0;
+}
+
+static void reap(struct afs_workspace_mount *mount)
+{
+	if (mount->pid > 0)
+		TEMP_FAILURE_RETRY(waitpid(mount->pid, NULL, 0));
+	mount->pid = 0;
+}
+
+int afs_workspace_mount_await(struct afs_workspace_mount *mount, const struct afs_stage *stage,
+			      struct afs_error *err)
+{
+	g_autoptr(GPtrArray) table = NULL;
+
+	mount->description = json_loadfd(mount->announce_fd, JSON_DISABLE_EOF_CHECK, NULL);
+	if (!mount->description) {
+		reap(mount);
+
+		g_autofree char *complaint = afs_last_complaint(STDERR_FILENO, mount->log_start);
+
+		return afs_fail(err, EIO, "%s",
+				*complaint ? complaint : "the mount daemon died while starting");
+	}
+	if (afs_mount_table_read(&table, err) < 0)
+		return afs_error_result(err);
+
+	const char *point = json_string_value(json_object_get(mount->description, "mount_point"));
+	const struct afs_mount *entry = afs_mount_table_holding(table, point ?: stage->workspace);
+
+	if (!entry || !afs_mount_is_ours(entry))
+		return afs_fail(err, EIO, "the workspace was unmounted while the sandbox started");
+	mount->control_dir = g_strdup(entry->source);
+	return 0;
+}
+
+int afs_workspace_mount_finish(struct afs_workspace_mount *mount, struct afs_error *err)
+{
+	g_autoptr(json_t) request = json_pack("{s:s}", "command", "umount");
+	g_autoptr(json_t) reply = NULL;
+
+	if (!mount->control_dir) {
+		if (mount->pid > 0)
+			kill(mount->pid, SIGTERM);
+		return 0;
+	}
+
+	int rc = afs_control_call(mount->control_dir, request, false, &reply, err);
+	bool died = rc == -ECONNREFUSED || rc == -ECONNRESET;
+
+	if (rc == 0 || died)
+		reap(mount);
+	if (!died)
+		return rc;
+	afs_control_remove_dir(mount->control_dir);
+	return afs_fail(err, EIO,
+			"the mount daemon has ended; agentfs drain, or the session's next use on this host, "
+			"saves anything that it had not");
+}
+
+void afs_workspace_mount_clear(struct afs_workspace_mount *mount)
+{
+	afs_closep(&mount->announce_fd);
+	json_decref(mount->description);
+	g_free(mount->control_dir);
+}
