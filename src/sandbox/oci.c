@@ -5,7 +5,6 @@
 #include "sandbox/root.h"
 #include "sandbox/seccomp.h"
 
-#define INIT_PATH "/.agentfs-init"
 #define MASKED                                                                                               \
 	"/proc/acpi /proc/asound /proc/cmdline /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats " \
 	"/proc/sched_debug /proc/scsi /proc/timer_list"
@@ -31,7 +30,7 @@ static json_t *process(const struct afs_spec *spec)
 	if (afs_spec_is_gvisor(spec))
 		json_array_append_new(limits, rlimit("RLIMIT_NPROC", spec->pids));
 	return json_pack("{s:{s:i, s:i}, s:[s], s:[], s:s, s:{}, s:b, s:i, s:o}", "user", "uid",
-			 AFS_SANDBOX_UID, "gid", AFS_SANDBOX_UID, "args", INIT_PATH, "env", "cwd", "/",
+			 AFS_SANDBOX_UID, "gid", AFS_SANDBOX_UID, "args", AFS_STAGE_INIT, "env", "cwd", "/",
 			 "capabilities", "noNewPrivileges", true, "oomScoreAdj", OOM_SCORE, "rlimits",
 			 limits);
 }
@@ -95,12 +94,13 @@ static json_t *mounts(const struct afs_spec *spec, const struct afs_stage *stage
 	add_special(list, "devpts", "/dev/pts", "nosuid noexec newinstance ptmxmode=0666 mode=0620 max=256");
 	/* Node, Java and Go size themselves by the limits that they find there. The rest of /sys stays out.
 	 */
-	if (!afs_spec_is_gvisor(spec))
+	if (!afs_spec_is_gvisor(spec)) {
+		add_special(list, "tmpfs", "/sys", "nosuid nodev noexec ro mode=755 size=4096");
 		add_special(list, "cgroup", "/sys/fs/cgroup", "nosuid nodev noexec ro");
+	}
 	add_tmpfs(list, "/dev/shm", spec->shm_bytes);
 	add_tmpfs(list, "/tmp", spec->tmp_bytes);
 	json_array_extend(list, json_object_get(root, "mounts"));
-	add_bind(list, stage->init, INIT_PATH, "ro");
 	add_bind(list, stage->workspaces, AFS_SANDBOX_WORKSPACES, "ro");
 	if (afs_spec_is_gvisor(spec)) {
 		add_bind(list, stage->workspace, named, "rw");

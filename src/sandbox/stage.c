@@ -128,14 +128,28 @@ static int bind_path(const char *source, const char *target, struct afs_error *e
 
 static int furnish(const struct afs_stage *stage, struct afs_error *err)
 {
-	g_autofree char *init = afs_program_path("agentfs-init");
-
 	if (mount_tmpfs(stage->dir, err) < 0 || mount_tmpfs(stage->workspaces, err) < 0)
 		return afs_error_result(err);
 	if (mount(NULL, stage->workspaces, NULL, MS_SHARED, NULL) < 0 || mkdir(stage->workspace, 0555) < 0 ||
-	    mkdir(stage->current, 0555) < 0 || mknod(stage->init, S_IFREG | 0555, 0) < 0)
+	    mkdir(stage->current, 0555) < 0)
 		return afs_fail_errno(err, "prepare %s", stage->dir);
-	return bind_path(init, stage->init, err);
+	return 0;
+}
+
+int afs_stage_add_init(const char *root, struct afs_error *err)
+{
+	g_autofree char *program = afs_program_path("agentfs-init");
+	g_autofree char *target = g_strconcat(root, AFS_STAGE_INIT, NULL);
+
+	/* An image may have anything under that name, a link included. */
+	unlink(target);
+	if (mknod(target, S_IFREG | 0555, 0) < 0)
+		return afs_fail_errno(err, "make " AFS_STAGE_INIT " in the sandbox's root");
+	if (bind_path(program, target, err) < 0)
+		return afs_error_result(err);
+	if (mount(NULL, target, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
+		return afs_fail_errno(err, "make %s read-only", target);
+	return 0;
 }
 
 int afs_stage_enter(struct afs_stage *stage, const struct afs_spec *spec, struct afs_error *err)
@@ -146,7 +160,6 @@ int afs_stage_enter(struct afs_stage *stage, const struct afs_spec *spec, struct
 	stage->workspaces = g_build_filename(stage->dir, "workspace", NULL);
 	stage->workspace = g_build_filename(stage->workspaces, spec->id, NULL);
 	stage->current = g_build_filename(stage->workspaces, "current", NULL);
-	stage->init = g_build_filename(stage->dir, "agentfs-init", NULL);
 	stage->host_id = stage->real_host_id = FIRST_HOST_ID + (uid_t)getpid() * IDS_EACH + 1;
 	if (stage->rootless && become_root(stage, err) < 0)
 		return afs_error_result(err);
@@ -170,5 +183,4 @@ void afs_stage_clear(struct afs_stage *stage)
 	g_free(stage->workspaces);
 	g_free(stage->workspace);
 	g_free(stage->current);
-	g_free(stage->init);
 }

@@ -6,12 +6,13 @@
 
 #include "sandbox/spec.h"
 
+#define AFS_STAGE_INIT "/.agentfs-init"
+
 /* The paths are owned. */
 struct afs_stage {
 	char *dir;
 	char *workspaces; /* becomes /workspace. Mounts made in it later appear inside, except under gVisor */
 	char *workspace, *current; /* in it */
-	char *init;
 	/* What the sandbox's user and group are outside. Its root, which nothing runs as, is one less. */
 	uid_t host_id;
 	uid_t real_host_id; /* the same as the whole host sees it */
@@ -21,6 +22,8 @@ struct afs_stage {
 /* Call it with one thread. An ordinary user becomes root of a new user namespace. Clear it whatever the
  * result. */
 int afs_stage_enter(struct afs_stage *stage, const struct afs_spec *spec, struct afs_error *err);
+/* Puts agentfs-init in the sandbox's root, at AFS_STAGE_INIT. */
+int afs_stage_add_init(const char *root, struct afs_error *err);
 /* Shows the mounted workspace as "current" too. */
 int afs_stage_bind_current(const struct afs_stage *stage, struct afs_error *err);
 void afs_stage_clear(struct afs_stage *stage);
