@@ -11,3 +11,7 @@ libegress_a_SOURCES = \
 	src/sandbox/target.c src/sandbox/target.h \
 	src/sandbox/tls_hello.c src/sandbox/tls_hello.h
 EGRESS_LINK = libegress.a libfs.a $(BASE_LINK) $(JANSSON_LIBS) $(EVENT_LIBS)
+
+check_PROGRAMS += tests/unit/test_network_rules
+TESTS += tests/unit/test_network_rules
+tests_unit_test_network_rules_LDADD = $(EGRESS_LINK) $(CMOCKA_LIBS)

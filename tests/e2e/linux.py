@@ -27,6 +27,7 @@ ZERO_RANGE = 0x10
 
 _AT_FDCWD = -100
 _CLONE_NEWNS = 0x20000
+_CLONE_NEWNET = 0x40000000
 _PR_SET_CHILD_SUBREAPER = 36
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -124,29 +125,50 @@ def mounts():
 
 
 @contextlib.contextmanager
-def own_fuse_device(directory):
-    """Enters a private mount namespace in which USER and STRANGER can mount. The host is not touched."""
-    with contextlib.chdir("/"), opened("/proc/thread-self/ns/mnt", os.O_RDONLY) as outside:
-        _check(_libc.unshare(_CLONE_NEWNS))
+def _own_namespace(name, flag):
+    with opened(f"/proc/thread-self/ns/{name}", os.O_RDONLY) as outside:
+        _check(_libc.unshare(flag))
         try:
-            subprocess.run(["mount", "--make-rprivate", "/"], check=True)
-            # Our copy of another test's mount would keep its daemon from seeing the unmount.
-            for point, (kind, _) in mounts().items():
-                if kind.startswith("fuse.") and not Path(__file__).is_relative_to(point):
-                    detach(point)
-            subprocess.run(["mount", "-t", "tmpfs", "tmpfs", directory], check=True)
-            node = directory / "fuse"
-            os.mknod(node, stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
-            node.chmod(0o666)
-            subprocess.run(["mount", "--bind", node, "/dev/fuse"], check=True)
-            # fusermount3 refuses a user who has no name.
-            passwd = directory / "passwd"
-            names = "".join(f"user{user}:x:{user}:{user}::/:/bin/sh\n" for user in (USER, STRANGER))
-            passwd.write_text(names + Path("/etc/passwd").read_text())
-            subprocess.run(["mount", "--bind", passwd, "/etc/passwd"], check=True)
             yield
         finally:
-            _check(_libc.setns(outside, _CLONE_NEWNS))
+            _check(_libc.setns(outside, flag))
+
+
+@contextlib.contextmanager
+def own_network():
+    """Enters a network namespace that has only loopback."""
+    with _own_namespace("net", _CLONE_NEWNET):
+        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+        yield
+
+
+@contextlib.contextmanager
+def own_mounts():
+    """Enters a private mount namespace. The host is not touched."""
+    with contextlib.chdir("/"), _own_namespace("mnt", _CLONE_NEWNS):
+        subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+        # Our copy of another test's mount would keep its daemon from seeing the unmount.
+        for point, (kind, _) in mounts().items():
+            if kind.startswith("fuse.") and not Path(__file__).is_relative_to(point):
+                detach(point)
+        yield
+
+
+@contextlib.contextmanager
+def own_fuse_device(directory):
+    """Enters a private mount namespace in which USER and STRANGER can mount."""
+    with own_mounts():
+        subprocess.run(["mount", "-t", "tmpfs", "tmpfs", directory], check=True)
+        node = directory / "fuse"
+        os.mknod(node, stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
+        node.chmod(0o666)
+        subprocess.run(["mount", "--bind", node, "/dev/fuse"], check=True)
+        # fusermount3 refuses a user who has no name.
+        passwd = directory / "passwd"
+        names = "".join(f"user{user}:x:{user}:{user}::/:/bin/sh\n" for user in (USER, STRANGER))
+        passwd.write_text(names + Path("/etc/passwd").read_text())
+        subprocess.run(["mount", "--bind", passwd, "/etc/passwd"], check=True)
+        yield
 
 
 def detach(point):

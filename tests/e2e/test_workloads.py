@@ -1,23 +1,15 @@
 """What an agent really does, as uid 1000 on MinIO, found unchanged by a host with no cache and no state."""
 
-import io
-import json
 import os
 import subprocess
 import tarfile
-import zipfile
 
 import pytest
 
 import trees
 from linux import USER
+from packages import GIT_IDENTITY, write_package, write_wheel
 from rig import make_directory
-
-GIT_IDENTITY = {
-    f"GIT_{role}_{field}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for field, value in (("NAME", "test"), ("EMAIL", "test@example.invalid"))
-}
 
 SQLITE_WRITER = """
 import sqlite3, sys
@@ -79,21 +71,6 @@ def test_git(mount, sh, project):
     )
 
 
-def write_package(directory, name, rng):
-    """An npm tarball whose command prints the sum of the numbers in its modules, which this returns."""
-    numbers = [rng.randrange(1000) for _ in range(60)]
-    files = {f"lib/{n % 6}/m{n}.js": f"module.exports = {number};\n" for n, number in enumerate(numbers)}
-    files["index.js"] = "module.exports = " + " + ".join(f"require('./{path}')" for path in files)
-    files["cli.js"] = "#!/usr/bin/env node\nconsole.log(require('.'));\n"
-    files["package.json"] = json.dumps({"name": name, "version": "1.0.0", "bin": {name: "cli.js"}})
-    with tarfile.open(directory / f"{name}.tgz", "w:gz") as archive:
-        for path, text in files.items():
-            member = tarfile.TarInfo(f"package/{path}")
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return sum(numbers)
-
-
 def test_npm_ci(mount, sh, home, rng):
     sums = {f"package-{n}": write_package(home, f"package-{n}", rng) for n in range(15)}
     (home / ".npmrc").write_text("offline=true\naudit=false\nfund=false\nupdate-notifier=false\n")
@@ -107,12 +84,7 @@ def test_npm_ci(mount, sh, home, rng):
 
 
 def test_virtualenv(mount, sh, home):
-    with zipfile.ZipFile(home / "hello-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("hello.py", "def main():\n    print('hello from a wheel')\n")
-        wheel.writestr("hello-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: hello\nVersion: 1\n")
-        wheel.writestr("hello-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr("hello-1.dist-info/entry_points.txt", "[console_scripts]\nhello = hello:main\n")
-        wheel.writestr("hello-1.dist-info/RECORD", "")
+    write_wheel(home)
     sh("/usr/bin/python3 -m venv venv && venv/bin/pip install --no-index --disable-pip-version-check ~/*.whl")
     mount.assert_survives_remount()
     assert sh("venv/bin/hello") == "hello from a wheel\n"
