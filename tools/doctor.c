@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "cli.h"
-#include "lifecycle/doctor.h"
+#include "sandbox/doctor_host.h"
 
 static void print_as_json(const struct afs_store *store, const GArray *findings, bool is_fit)
 {
@@ -43,6 +43,7 @@ static int run(struct invocation *invocation)
 						  .single_writer = invocation->settings.single_writer };
 	g_autoptr(GArray) findings = afs_doctor_run(&config);
 
+	afs_doctor_check_host(&invocation->settings, findings);
 	for (guint i = 0; i < findings->len; i++)
 		is_fit &= g_array_index(findings, struct afs_finding, i).verdict != AFS_VERDICT_FAILED;
 	if (invocation->json)
@@ -56,6 +57,6 @@ const struct command doctor_command = {
 	.name = "doctor",
 	.operands = "",
 	.scopes = AFS_SCOPE_STORE | SCOPE_REPORT,
-	.summary = "Check that a store is fit to hold sessions",
+	.summary = "Check that the store and this host are fit for sessions and sandboxes",
 	.run = run,
 };

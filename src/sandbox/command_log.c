@@ -39,7 +39,7 @@ struct old_log {
 
 static char *directory_of(const char *state_dir, const char *session)
 {
-	return g_build_filename(state_dir, "logs", session, NULL);
+	return g_build_filename(state_dir, "commands", session, NULL);
 }
 
 static char *path_of(const char *dir, const char *id, enum afs_stream stream)

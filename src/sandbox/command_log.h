@@ -1,4 +1,4 @@
-/* Commands' whole output, in STATE_DIR/logs/SESSION/, where it outlives the sandbox. A stream past
+/* Commands' whole output, in STATE_DIR/commands/SESSION/, where it outlives the sandbox. A stream past
  * AFS_LOG_STREAM_BYTES loses its middle, and a session past its bound loses its oldest logs.
  * Threads: one at a time for an afs_logs and its afs_command_logs. Reading needs neither. */
 #pragma once

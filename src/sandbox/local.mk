@@ -16,3 +16,4 @@ libsandbox_a_SOURCES = \
 pkglibexec_PROGRAMS += agentfs-supervisor
 agentfs_supervisor_SOURCES = tools/supervisor.c
 agentfs_supervisor_LDADD = libsandbox.a libegress.a $(EXEC_LINK)
+libsandbox_a_SOURCES += src/sandbox/doctor_host.c src/sandbox/doctor_host.h

@@ -143,7 +143,9 @@ static int write_own_files(const struct afs_root_config *config, const char *roo
 	for (size_t i = 0; i < G_N_ELEMENTS(mount_points); i++) {
 		g_autofree char *path = g_strconcat(root, mount_points[i], NULL);
 
-		if (make_directory(path) < 0)
+		/* runc gives a tmpfs the mode of what it covers. */
+		if (make_directory(path) < 0 ||
+		    (g_str_equal(mount_points[i], "/tmp") && chmod(path, 01777) < 0))
 			return afs_fail_errno(err, "make the sandbox's %s", mount_points[i]);
 	}
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++)

@@ -45,6 +45,13 @@ static int choose_subordinate(const char *path, uid_t *ret, struct afs_error *er
 			path, g_get_user_name());
 }
 
+int afs_stage_check_ids(struct afs_error *err)
+{
+	uid_t id;
+
+	return choose_subordinate("/etc/subuid", &id, err) ?: choose_subordinate("/etc/subgid", &id, err);
+}
+
 static bool map_ids(const char *program, pid_t pid, uid_t own, uid_t subordinate)
 {
 	g_autofree char *command =

@@ -26,4 +26,6 @@ int afs_stage_enter(struct afs_stage *stage, const struct afs_spec *spec, struct
 int afs_stage_add_init(const char *root, struct afs_error *err);
 /* Shows the mounted workspace as "current" too. */
 int afs_stage_bind_current(const struct afs_stage *stage, struct afs_error *err);
+/* Fails unless this user has the subordinate ids that a rootless sandbox needs. */
+int afs_stage_check_ids(struct afs_error *err);
 void afs_stage_clear(struct afs_stage *stage);

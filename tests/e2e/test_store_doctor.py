@@ -7,6 +7,7 @@ import json
 import pytest
 
 from harness import Scripted, Status, StripHeader
+from linux import STRANGER
 
 CHECKS = ("access", "conditional_writes", "clock", "versioning", "expiry_rules")
 EXPIRE = "<Expiration><Days>7</Days></Expiration>"
@@ -120,3 +121,30 @@ def test_an_archiving_rule_and_a_wrong_clock(rig, minio):
         findings = doctor(host, status=1)
     assert "failed: rule 'mine' moves objects that live sessions need to GLACIER," in findings["expiry_rules"]
     assert "behind the store" in findings["clock"]
+
+
+def host_checks(host, **options):
+    report = json.loads(host.run("agentfs", "doctor", "--json", **options).stdout)
+    return {check["name"]: "{status}: {message}".format(**check) for check in report["checks"]}
+
+
+def test_a_host_fit_for_sandboxes(host):
+    checks = host_checks(host)
+    for name in ("fuse", "kernel", "runtime", "cgroups", "user_namespaces", "local_cache"):
+        assert checks[name].startswith("ok: ")
+
+
+def test_what_sandboxes_lack_is_a_warning(host):
+    config = host.home / ".config/agentfs/agentfs.conf"
+    config.parent.mkdir(parents=True)
+    config.write_text("[sandbox]\nruntime = absent\npids_limit = 1000000\n")
+    checks = host_checks(host)
+    assert checks["runtime"].startswith("warning: no sandboxes")
+    assert checks["pid_max"].startswith("warning: 200 sandboxes of 1000000 processes")
+
+
+def test_an_ordinary_user_is_told_what_to_ask_for(user_host):
+    checks = host_checks(user_host(STRANGER))
+    assert checks["fuse"].startswith("ok: ")
+    assert checks["cgroups"].startswith("warning: no sandboxes")
+    assert checks["user_namespaces"].startswith("warning: no sandboxes")
