@@ -5,8 +5,7 @@ FUZZ_TARGETS += tests/fuzz/items.c
 FUZZ_TARGETS += tests/fuzz/output.c
 FUZZ_TARGETS += tests/fuzz/sessions.c
 FUZZ_TARGETS += tests/fuzz/store.c
-FUZZ_LINK = libinside.a $(LIFECYCLE_LINK)
-FUZZ_LINK = $(EGRESS_LINK) $(LIFECYCLE_LINK)
+FUZZ_LINK = libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK)
 
 check_PROGRAMS += tests/fuzz/replay
 TESTS += tests/fuzz/replay
