@@ -53,11 +53,11 @@ static json_t *namespaces(void)
 	return list;
 }
 
-static void add_bind(json_t *mounts, const char *source, const char *target, const char *access)
+static void add_bind(json_t *mounts, const char *source, const char *target)
 {
-	json_array_append_new(mounts, json_pack("{s:s, s:s, s:s, s:[s, s, s, s]}", "type", "bind", "source",
-						source, "destination", target, "options", "rbind", "nosuid",
-						"nodev", access));
+	json_array_append_new(mounts,
+			      json_pack("{s:s, s:s, s:s, s:[s, s, s]}", "type", "bind", "source", source,
+					"destination", target, "options", "rbind", "nosuid", "nodev"));
 }
 
 static json_t *words(const char *text)
@@ -101,10 +101,10 @@ static json_t *mounts(const struct afs_spec *spec, const struct afs_stage *stage
 	add_tmpfs(list, "/dev/shm", spec->shm_bytes);
 	add_tmpfs(list, "/tmp", spec->tmp_bytes);
 	json_array_extend(list, json_object_get(root, "mounts"));
-	add_bind(list, stage->workspaces, AFS_SANDBOX_WORKSPACES, "ro");
+	add_bind(list, stage->workspaces, AFS_SANDBOX_WORKSPACES);
 	if (afs_spec_is_gvisor(spec)) {
-		add_bind(list, stage->workspace, named, "rw");
-		add_bind(list, stage->workspace, AFS_SANDBOX_WORKDIR, "rw");
+		add_bind(list, stage->workspace, named);
+		add_bind(list, stage->workspace, AFS_SANDBOX_WORKDIR);
 	}
 	return list;
 }
@@ -118,8 +118,9 @@ json_t *afs_oci_config(const struct afs_spec *spec, const struct afs_stage *stag
 			  "cgroupsPath", cgroup_path, "seccomp", afs_seccomp_profile(), "maskedPaths",
 			  words(MASKED), "readonlyPaths", words(READ_ONLY));
 
+	/* The root is read-only already. gVisor fails to make it so again, as it would drop nosuid. */
 	return json_pack("{s:s, s:s, s:{s:O, s:b}, s:o, s:o, s:o}", "ociVersion", "1.0.2", "hostname",
 			 AFS_SANDBOX_HOSTNAME, "root", "path", json_object_get(root, "root"), "readonly",
-			 true, "process", process(spec), "mounts", mounts(spec, stage, root), "linux",
+			 false, "process", process(spec), "mounts", mounts(spec, stage, root), "linux",
 			 isolation);
 }

@@ -130,7 +130,16 @@ static int mount_tmpfs(const char *dir, struct afs_error *err)
 
 static int bind_path(const char *source, const char *target, struct afs_error *err)
 {
-	return mount(source, target, NULL, MS_BIND, NULL) < 0 ? afs_fail_errno(err, "bind %s", source) : 0;
+	return mount(source, target, NULL, MS_BIND | MS_REC, NULL) < 0
+		       ? afs_fail_errno(err, "bind %s", source)
+		       : 0;
+}
+
+static int make_read_only(const char *path, struct afs_error *err)
+{
+	if (mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
+		return afs_fail_errno(err, "make %s read-only", path);
+	return 0;
 }
 
 static int furnish(const struct afs_stage *stage, struct afs_error *err)
@@ -140,10 +149,10 @@ static int furnish(const struct afs_stage *stage, struct afs_error *err)
 	if (mount(NULL, stage->workspaces, NULL, MS_SHARED, NULL) < 0 || mkdir(stage->workspace, 0555) < 0 ||
 	    mkdir(stage->current, 0555) < 0)
 		return afs_fail_errno(err, "prepare %s", stage->dir);
-	return 0;
+	return make_read_only(stage->workspaces, err);
 }
 
-int afs_stage_add_init(const char *root, struct afs_error *err)
+int afs_stage_seal_root(const char *root, struct afs_error *err)
 {
 	g_autofree char *program = afs_program_path("agentfs-init");
 	g_autofree char *target = g_strconcat(root, AFS_STAGE_INIT, NULL);
@@ -152,11 +161,7 @@ int afs_stage_add_init(const char *root, struct afs_error *err)
 	unlink(target);
 	if (mknod(target, S_IFREG | 0555, 0) < 0)
 		return afs_fail_errno(err, "make " AFS_STAGE_INIT " in the sandbox's root");
-	if (bind_path(program, target, err) < 0)
-		return afs_error_result(err);
-	if (mount(NULL, target, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
-		return afs_fail_errno(err, "make %s read-only", target);
-	return 0;
+	return bind_path(program, target, err) ?: make_read_only(target, err) ?: bind_path(root, root, err) ?: make_read_only(root, err);
 }
 
 int afs_stage_enter(struct afs_stage *stage, const struct afs_spec *spec, struct afs_error *err)

@@ -22,8 +22,8 @@ struct afs_stage {
 /* Call it with one thread. An ordinary user becomes root of a new user namespace. Clear it whatever the
  * result. */
 int afs_stage_enter(struct afs_stage *stage, const struct afs_spec *spec, struct afs_error *err);
-/* Puts agentfs-init in the sandbox's root, at AFS_STAGE_INIT. */
-int afs_stage_add_init(const char *root, struct afs_error *err);
+/* Puts agentfs-init in the sandbox's root, at AFS_STAGE_INIT, and makes the root read-only. */
+int afs_stage_seal_root(const char *root, struct afs_error *err);
 /* Shows the mounted workspace as "current" too. */
 int afs_stage_bind_current(const struct afs_stage *stage, struct afs_error *err);
 /* Fails unless this user has the subordinate ids that a rootless sandbox needs. */

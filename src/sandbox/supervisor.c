@@ -258,7 +258,7 @@ static int make_root(struct afs_supervisor *sup, struct afs_error *err)
 	};
 
 	return afs_root_create(&config, &sup->root, err)
-		       ?: afs_stage_add_init(json_string_value(json_object_get(sup->root, "root")), err);
+		       ?: afs_stage_seal_root(json_string_value(json_object_get(sup->root, "root")), err);
 }
 
 /* What the host may refuse comes before the mount, so that a refusal creates no session. The runtime then
