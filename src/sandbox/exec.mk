@@ -13,6 +13,6 @@ EXEC_LINK = libexec.a $(INSIDE_LINK) $(EVENT_LIBS)
 pkglibexec_PROGRAMS += agentfs-init
 agentfs_init_SOURCES = $(WITHOUT_GLIB) src/base/error.c \
 	src/sandbox/init/channel.c src/sandbox/init/command.c src/sandbox/init/guard.c src/sandbox/init/init.h \
-	src/sandbox/init/keeper.c src/sandbox/init/main.c src/sandbox/init/processes.c
+	src/sandbox/init/child.c src/sandbox/init/main.c src/sandbox/init/processes.c
 agentfs_init_CFLAGS = $(AM_CFLAGS) -fno-sanitize=all
 agentfs_init_LDFLAGS = -static

@@ -36,7 +36,7 @@ struct channel *channel_new(uint32_t id)
 				     .id = id,
 				     .input_fd = -1,
 				     .output_fds = { -1, -1 },
-				     .command.report_fd = -1 };
+				     .command.failure_fd = -1 };
 	init_channels = channel;
 	return channel;
 }
@@ -120,7 +120,7 @@ void channel_close(struct channel *channel)
 	init_close(&channel->input_fd);
 	init_close(&channel->output_fds[0]);
 	init_close(&channel->output_fds[1]);
-	init_close(&channel->command.report_fd);
+	init_close(&channel->command.failure_fd);
 	afs_queue_clear(&channel->input);
 	free(channel);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,6 +20,7 @@ enum {
 	KILL_ROUNDS_FAST = 100, /* what is left after these is waiting in the kernel */
 	KILL_SLOW_ROUND_MS = 1000,
 	FIRST_FROZEN_ROUND = 8,
+	REAPED_AT_ONCE = 256,
 };
 
 static void resize(int terminal_fd, uint32_t size)
@@ -68,29 +70,40 @@ static int open_terminal(struct channel *channel, const struct afs_start *start,
 	return channel->input_fd;
 }
 
+/* Not a pipe, which gVisor lets any process reopen through /proc. */
+static int open_failure_socket(struct command *command, int *theirs)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+		return -1;
+	command->failure_fd = ends[0];
+	theirs[CHILD_FAILURE_FD] = ends[1];
+	return 0;
+}
+
 static void set_outcome(struct command *command, uint32_t type, uint32_t value)
 {
 	if (command->outcome.type)
 		return;
 	command->outcome = (struct afs_frame){ .type = type, .value = value };
-	command->pid = 0;
 	command->drain_at_ms = init_now_ms() + DRAIN_WAIT_MS;
 	command->drain_left = DRAIN_BYTES;
 }
 
-static pid_t fork_keeper(struct channel *channel, const struct afs_start *start, int *theirs)
+static pid_t fork_child(struct channel *channel, const struct afs_start *start, int *theirs)
 {
 	struct command *command = &channel->command;
 
 	command->terminal = start->flags & AFS_START_TERMINAL;
 	if ((command->terminal ? open_terminal : open_pipes)(channel, start, theirs) < 0 ||
-	    open_pipe(&command->report_fd, &theirs[KEEPER_REPORT_FD], false) < 0)
+	    open_failure_socket(command, theirs) < 0)
 		return -1;
 
 	pid_t pid = fork();
 
 	if (pid == 0)
-		keeper_run(start, theirs);
+		child_run(start, channel->id, theirs);
 	return pid;
 }
 
@@ -98,14 +111,14 @@ void command_start(const struct afs_frame *frame)
 {
 	struct afs_start *start = afs_start_parse(frame);
 	struct channel *channel = channel_new(frame->channel);
-	int theirs[KEEPER_FDS] = { -1, -1, -1, -1 };
-	pid_t keeper = start ? fork_keeper(channel, start, theirs) : -1;
+	int theirs[CHILD_FDS] = { -1, -1, -1, -1 };
+	pid_t pid = start ? fork_child(channel, start, theirs) : -1;
 
-	if (keeper < 0)
+	if (pid < 0)
 		set_outcome(&channel->command, AFS_FRAME_FAILED, start ? (uint32_t)errno : EBADMSG);
 	else
-		channel->command.keeper = keeper;
-	for (int i = 0; i < KEEPER_FDS; i++)
+		channel->command.pid = pid;
+	for (int i = 0; i < CHILD_FDS; i++)
 		init_close(&theirs[i]);
 	free(start);
 }
@@ -118,70 +131,71 @@ void command_control(struct channel *channel, const struct afs_frame *frame)
 		kill(-command->pid, (int)frame->value);
 	if (frame->type == AFS_FRAME_RESIZE)
 		resize(channel->output_fds[0], frame->value);
-	if (frame->type == AFS_FRAME_KILL && command->keeper && !command->kill_at_ms) {
-		tree_signal(command->keeper, SIGTERM);
-		command->kill_at_ms = init_now_ms() + TERM_GRACE_MS;
+	if (frame->type == AFS_FRAME_KILL && !command->kill_at_ms) {
+		tree_signal(channel->id, SIGTERM);
+		command->kill_at_ms = init_now_ms();
+		command->grace_end_ms = command->kill_at_ms + TERM_GRACE_MS;
 	}
 }
 
-void command_read_report(struct channel *channel)
+void command_read_failure(struct channel *channel)
 {
 	struct command *command = &channel->command;
-	struct keeper_report report;
-	ssize_t n = 0;
+	uint32_t failure = 0;
 
-	while ((n = read(command->report_fd, &report, sizeof(report))) == sizeof(report)) {
-		if (report.type == AFS_FRAME_STARTED) {
-			command->pid = (pid_t)report.value;
-			channel_say(channel, AFS_FRAME_STARTED, 0);
-		} else {
-			set_outcome(command, report.type, report.value);
-		}
-	}
+	if (command->failure_fd < 0)
+		return;
+
+	ssize_t n = read(command->failure_fd, &failure, sizeof(failure));
+
+	if (n < 0)
+		return;
 	if (n == 0)
-		init_close(&command->report_fd);
+		channel_say(channel, AFS_FRAME_STARTED, 0);
+	else
+		set_outcome(command, AFS_FRAME_FAILED, failure);
+	init_close(&command->failure_fd);
 }
 
-static struct channel *channel_of_keeper(pid_t pid)
+bool commands_reap(void)
 {
-	struct channel *channel = init_channels;
-
-	while (channel && channel->command.keeper != pid)
-		channel = channel->next;
-	return channel;
-}
-
-void commands_reap(void)
-{
-	bool has_strays = false;
 	int status = 0;
 
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
-		struct channel *channel = channel_of_keeper(pid);
+	for (int i = 0; i < REAPED_AT_ONCE; i++) {
+		pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+		struct channel *channel = init_channels;
 
-		if (channel && WIFSTOPPED(status)) {
-			kill(pid, SIGCONT);
-		} else if (channel) {
-			channel->command.keeper = 0;
-			command_read_report(channel);
-			set_outcome(&channel->command, AFS_FRAME_EXIT, SIGKILL);
-			has_strays |= status != 0;
-		}
+		if (pid <= 0)
+			return false;
+		while (channel && channel->command.pid != pid)
+			channel = channel->next;
+		/* A child can make us its tracer, and then we hear of its stops. */
+		if (!channel || WIFSTOPPED(status))
+			continue;
+		channel->command.pid = 0;
+		command_read_failure(channel);
+		set_outcome(&channel->command, AFS_FRAME_EXIT, (uint32_t)status);
 	}
-	if (has_strays)
-		tree_kill_frozen(getpid());
+	return true;
 }
 
 /* Freezing disturbs the other commands, so it is for a tree that plain rounds fail to end, and ever rarer. */
-static void kill_again(struct command *command, int64_t now_ms)
+static void kill_again(struct channel *channel, int64_t now_ms)
 {
-	unsigned round = ++command->kill_rounds;
+	struct command *command = &channel->command;
+	bool in_grace = now_ms < command->grace_end_ms;
+	unsigned round = in_grace ? 0 : ++command->kill_rounds;
 
 	if (round >= FIRST_FROZEN_ROUND && powerof2(round))
-		tree_kill_frozen(command->keeper);
+		tree_kill_frozen(channel->id);
+	/* It may be too young to have its tag. */
+	if (!in_grace && command->pid)
+		kill(command->pid, SIGKILL);
+	if (tree_signal(channel->id, in_grace ? 0 : SIGKILL) || command->pid)
+		command->kill_at_ms =
+			now_ms + (round < KILL_ROUNDS_FAST ? KILL_ROUND_MS : KILL_SLOW_ROUND_MS);
 	else
-		tree_signal(command->keeper, SIGKILL);
-	command->kill_at_ms = now_ms + (round < KILL_ROUNDS_FAST ? KILL_ROUND_MS : KILL_SLOW_ROUND_MS);
+		command->kill_at_ms = 0;
 }
 
 /* Whether all that the command wrote before it ended has been sent. */
@@ -206,11 +220,10 @@ int64_t command_advance(struct channel *channel)
 	struct command *command = &channel->command;
 	int64_t now_ms = init_now_ms();
 
-	if (command->keeper && command->kill_at_ms) {
-		if (now_ms >= command->kill_at_ms)
-			kill_again(command, now_ms);
+	if (command->kill_at_ms && now_ms >= command->kill_at_ms)
+		kill_again(channel, now_ms);
+	if (command->kill_at_ms)
 		return command->kill_at_ms;
-	}
 	if (command->outcome.type && !command->answered) {
 		if (channel_has_output(channel) && now_ms < command->drain_at_ms)
 			return command->drain_at_ms;
@@ -220,7 +233,7 @@ int64_t command_advance(struct channel *channel)
 		command->answered = true;
 		init_close(&channel->input_fd);
 	}
-	if (command->answered && !command->keeper && !channel_has_output(channel))
+	if (command->answered && !channel_has_output(channel))
 		channel_close(channel);
 	return INT64_MAX;
 }

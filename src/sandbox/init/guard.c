@@ -66,11 +66,51 @@ static struct sock_filter filter[] = {
 	BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 };
 
+/* Setting the tag's limit succeeds and does nothing, which is all that a program could have told anyway. */
+static struct sock_filter tag_filter[] = {
+	LOAD(nr),
+	UNLESS_EQUAL_SKIP(SYS_setrlimit, 3),
+	LOAD(args[0]),
+	UNLESS_EQUAL_SKIP(RLIMIT_RSS, 9),
+	FAIL(0),
+	UNLESS_EQUAL_SKIP(SYS_prlimit64, 7),
+	LOAD(args[1]),
+	UNLESS_EQUAL_SKIP(RLIMIT_RSS, 5),
+	/* With no new limit, in either half of the pointer, it only reads. */
+	LOAD(args[2]),
+	UNLESS_EQUAL_SKIP(0, 2),
+	BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2]) + sizeof(uint32_t)),
+	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0),
+	FAIL(0),
+	BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+};
+
+/* Tags count down from here, so that whoever reads the limit finds it ample. */
+static rlim_t untagged_limit = (rlim_t)1 << 50;
+
+int guard_set_tag(uint32_t tag)
+{
+	struct sock_fprog program = { sizeof(tag_filter) / sizeof(*tag_filter), tag_filter };
+	struct rlimit limit = { untagged_limit - tag, untagged_limit - tag };
+
+	return setrlimit(RLIMIT_RSS, &limit) ?: prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+}
+
+bool guard_has_tag(pid_t pid, uint32_t tag)
+{
+	struct rlimit limit;
+
+	return prlimit(pid, RLIMIT_RSS, NULL, &limit) == 0 && limit.rlim_max == untagged_limit - tag;
+}
+
 int guard_init(void)
 {
 	struct sock_fprog program = { sizeof(filter) / sizeof(*filter), filter };
+	struct rlimit inherited;
 	sigset_t all;
 
+	if (getrlimit(RLIMIT_RSS, &inherited) == 0 && inherited.rlim_max < untagged_limit)
+		untagged_limit = inherited.rlim_max;
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	/* Commands must not inherit what our parent ignored. */

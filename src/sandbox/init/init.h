@@ -1,8 +1,8 @@
 /* agentfs-init, a sandbox's first process. It is static and has only libc. One thread polls everything.
  *
- * Each command runs below a keeper: a copy of init that adopts the command's orphans, so whatever the command
- * started stays the keeper's descendant. If a command kills its keeper, they fall to init, which kills them.
- */
+ * A command's processes carry its tag, which they inherit and cannot shed, so a new session or a double fork
+ * hides nothing. The tag is the hard RLIMIT_RSS, a limit that no kernel enforces. gVisor has neither cgroups
+ * to delegate nor subreapers. */
 #pragma once
 
 #include <sys/types.h>
@@ -14,14 +14,15 @@ enum {
 };
 
 struct command {
-	pid_t keeper, pid; /* 0 once each has ended */
-	int report_fd;     /* from the keeper */
+	pid_t pid;      /* 0 once it has ended */
+	int failure_fd; /* closes when its program starts */
 	bool terminal;
 	struct afs_frame outcome; /* its type is 0 until that is known */
 	bool answered;            /* the outcome has been sent */
 	int64_t drain_at_ms;      /* when to stop waiting for the end of its output */
 	size_t drain_left;        /* how much more is then taken for its own */
 	int64_t kill_at_ms;       /* of the next round, or 0 */
+	int64_t grace_end_ms;
 	unsigned kill_rounds;
 };
 
@@ -56,35 +57,36 @@ void channel_close(struct channel *channel);
 /* command.c */
 void command_start(const struct afs_frame *frame);
 void command_control(struct channel *channel, const struct afs_frame *frame);
-void command_read_report(struct channel *channel);
-void commands_reap(void);
+/* Learns whether its program has started. */
+void command_read_failure(struct channel *channel);
+/* Returns whether there may be more, which it leaves until the wire has had a turn. */
+bool commands_reap(void);
 /* Does what is due, and may close the channel. Returns when to call it again at the latest, or INT64_MAX. */
 int64_t command_advance(struct channel *channel);
 
-/* keeper.c */
-struct keeper_report {
-	uint32_t type;  /* AFS_FRAME_STARTED, AFS_FRAME_EXIT or AFS_FRAME_FAILED */
-	uint32_t value; /* as in that frame; for the first, the pid */
-};
-
+/* child.c */
 enum {
-	KEEPER_REPORT_FD = 3,
-	KEEPER_FDS
+	CHILD_FAILURE_FD = 3,
+	CHILD_FDS
 };
 
-/* fds become the descriptors from 0 on, and must all be above those. */
-_Noreturn void keeper_run(const struct afs_start *start, const int fds[KEEPER_FDS]);
+/* fds become the descriptors from 0 on, and must all be above those. A failure is written as the value of an
+ * AFS_FRAME_FAILED. */
+_Noreturn void child_run(const struct afs_start *start, uint32_t tag, const int fds[CHILD_FDS]);
 
 /* processes.c */
-/* Signals what descends from a keeper. */
-void tree_signal(pid_t keeper, int signal);
-/* Stops every process while it kills, so that none can outrun it by forking. With init's own pid it takes the
- * processes that have no keeper. */
-void tree_kill_frozen(pid_t keeper);
+/* Signals the processes with that tag, and says whether there were any, zombies included. Init reaps nothing
+ * meanwhile, so a tree cannot slip past by forking and exiting: its topmost process would still be there. */
+bool tree_signal(uint32_t tag, int signal);
+/* Stops every process while it kills, so that none can outrun it. */
+void tree_kill_frozen(uint32_t tag);
 /* The builtin "ps": six strings for each process, each ended by a NUL. */
 int processes_print(void);
 
 /* guard.c */
 /* Puts init beyond the reach of the processes that share its uid. Sets errno and returns -1 on failure. */
 int guard_init(void);
+/* Tags the calling process, for good. Fails as above. */
+int guard_set_tag(uint32_t tag);
+bool guard_has_tag(pid_t pid, uint32_t tag);
 void close_from(int first_fd);

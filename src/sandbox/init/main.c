@@ -30,13 +30,14 @@ enum {
 	POLL_OUTPUT,
 	POLL_ERRORS,
 	POLL_INPUT,
-	POLL_REPORT,
+	POLL_FAILURE,
 	POLL_PER_CHANNEL
 };
 
 static int children_fd, listener_fd = -1;
 static int64_t accept_after_ms;
 static unsigned connections;
+static bool has_zombies;
 
 static int listen_on(uint16_t port)
 {
@@ -171,7 +172,7 @@ static void watch_all(struct afs_queue *polled)
 		watch(polled, channel->output_fds[0], POLLIN, channel_may_read(channel));
 		watch(polled, channel->output_fds[1], POLLIN, channel_may_read(channel));
 		watch(polled, channel->input_fd, POLLOUT, channel->input.size);
-		watch(polled, channel->command.report_fd, POLLIN, true);
+		watch(polled, channel->command.failure_fd, POLLIN, true);
 	}
 }
 
@@ -190,11 +191,12 @@ static void serve(const struct pollfd *polled)
 			init_close(&channel->input_fd);
 		if (own[POLL_INPUT].revents)
 			channel_write(channel);
-		if (own[POLL_REPORT].revents)
-			command_read_report(channel);
+		if (own[POLL_FAILURE].revents)
+			command_read_failure(channel);
 	}
 	if (polled[POLL_CHILDREN].revents && read(children_fd, &unused, sizeof(unused)) > 0)
-		commands_reap();
+		has_zombies = true;
+	has_zombies = has_zombies && commands_reap();
 	if (polled[POLL_LISTENER].revents)
 		accept_connection();
 	if (polled[POLL_WIRE].revents & ~POLLOUT)
@@ -228,7 +230,7 @@ int main(void)
 
 		struct pollfd *fds = (struct pollfd *)polled.data;
 
-		if (poll(fds, polled.size / sizeof(*fds), wait_ms) > 0)
+		if (poll(fds, polled.size / sizeof(*fds), has_zombies ? 0 : wait_ms) >= 0)
 			serve(fds);
 	}
 }

@@ -1,0 +1,66 @@
+/* From the fork to the command's program. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "sandbox/copy_stream.h"
+#include "sandbox/init/init.h"
+
+static _Noreturn void give_up(uint32_t step)
+{
+	uint32_t failure = step | (uint32_t)errno;
+
+	_exit(write(CHILD_FAILURE_FD, &failure, sizeof(failure)) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+/* So that the memory limit takes commands before it takes init. gVisor has one process on the host, and there
+ * this changes nothing. */
+static bool volunteer_for_oom(void)
+{
+	static const char highest[] = "1000";
+
+	/* Until then its files in /proc are root's. */
+	prctl(PR_SET_DUMPABLE, 1);
+
+	int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+
+	return fd >= 0 && write(fd, highest, strlen(highest)) > 0;
+}
+
+static int run_builtin(char *const *argv)
+{
+	if (strcmp(argv[0], "ps") == 0)
+		return processes_print();
+	return afs_copy_builtin(argv);
+}
+
+void child_run(const struct afs_start *start, uint32_t tag, const int fds[CHILD_FDS])
+{
+	sigset_t none;
+
+	for (int i = 0; i < CHILD_FDS; i++)
+		dup3(fds[i], i, i == CHILD_FAILURE_FD ? O_CLOEXEC : 0);
+	close_from(CHILD_FDS);
+	if (guard_set_tag(tag) < 0 || setsid() < 0 ||
+	    (start->flags & AFS_START_TERMINAL && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
+		give_up(AFS_FAILED_PROCESS);
+	volunteer_for_oom();
+	if (chdir(start->workdir) < 0)
+		give_up(AFS_FAILED_WORKDIR);
+	clearenv();
+	for (char *const *variable = start->environment; *variable; variable++)
+		putenv(*variable);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	if (start->flags & AFS_START_BUILTIN) {
+		close(CHILD_FAILURE_FD);
+		_exit(run_builtin(start->argv));
+	}
+	execvp(start->argv[0], start->argv);
+	give_up(AFS_FAILED_PROGRAM);
+}
