@@ -94,6 +94,8 @@ int run_on_session(struct invocation *invocation, session_action action);
 
 /* One line on standard output, safe for a terminal whatever the arguments hold. */
 void print_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* The same on standard error, after the program's name. */
+void report_warning(const char *format, ...) G_GNUC_PRINTF(1, 2);
 #define UTF8_BYTES_MAX 4
 /* A file's text, with only its layout left to the terminal. Returns how much it printed: unless this is the
  * end, it leaves a character that may be cut off. */

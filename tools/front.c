@@ -9,6 +9,9 @@
 /* clang-format off */
 static const struct command *const commands[] = {
 	&sandbox_exec_command,
+	&sandbox_ps_command,
+	&sandbox_cp_command,
+	&sandbox_logs_command,
 	&sandbox_ls_command,
 	&sandbox_inspect_command,
 	&sandbox_stats_command,

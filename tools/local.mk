@@ -3,6 +3,7 @@ TOOLS_COMMON = $(COMMAND_LINE) tools/mount.c tools/mount.h tools/stores.c
 
 # The commands that only talk to a live sandbox. The front runs them without loading the store's libraries.
 FRONT_COMMANDS = tools/sandbox_exec.c tools/sandbox_exec.h
+FRONT_COMMANDS += tools/sandbox_cp.c tools/sandbox_logs.c tools/sandbox_ps.c
 FRONT_COMMANDS += tools/sandbox_manage.c tools/sandbox_options.c tools/sandbox_options.h
 
 pkglibexec_PROGRAMS += agentfs

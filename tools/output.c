@@ -76,6 +76,17 @@ int report_error(const struct afs_error *err, int status)
 	return status;
 }
 
+void report_warning(const char *format, ...)
+{
+	struct afs_error warning;
+	va_list args;
+
+	va_start(args, format);
+	g_vsnprintf(warning.msg, sizeof(warning.msg), format, args);
+	va_end(args);
+	report_error(&warning, 0);
+}
+
 int report_usage(const struct afs_error *err, const char *title, int status)
 {
 	report_error(err, status);

@@ -39,32 +39,20 @@ int find_sandbox(struct invocation *invocation, const char *id, char **ret_dir, 
 	return 0;
 }
 
-static void warn(const char *format, ...) G_GNUC_PRINTF(1, 2);
-static void warn(const char *format, ...)
-{
-	struct afs_error err;
-	va_list args;
-
-	va_start(args, format);
-	g_vsnprintf(err.msg, sizeof(err.msg), format, args);
-	va_end(args);
-	report_error(&err, 0);
-}
-
-static void report_trouble(const json_t *result)
+void report_trouble(const json_t *result)
 {
 	const json_t *denials = json_object_get(result, "denials");
 
 	for (size_t i = 0; i < json_array_size(denials); i++)
-		warn("%s", text_of(json_array_get(denials, i), "message"));
+		report_warning("%s", text_of(json_array_get(denials, i), "message"));
 	if (*text_of(result, "error"))
-		warn("%s", text_of(result, "error"));
+		report_warning("%s", text_of(result, "error"));
 	if (json_is_true(json_object_get(result, "timed_out")))
-		warn("the command timed out and was killed: allow it longer with --timeout");
+		report_warning("the command timed out and was killed: allow it longer with --timeout");
 	if (json_is_true(json_object_get(result, "out_of_memory")))
-		warn("the sandbox ran out of memory: give it more with --memory");
+		report_warning("the sandbox ran out of memory: give it more with --memory");
 	if (json_is_false(json_object_get(result, "durable")))
-		warn("the workspace is NOT yet saved: %s", text_of(result, "why_not_durable"));
+		report_warning("the workspace is NOT yet saved: %s", text_of(result, "why_not_durable"));
 }
 
 /* Those that our caller ignores, as nohup does, stay ignored. */

@@ -3,7 +3,8 @@
 
 #include "cli.h"
 
-extern const struct command sandbox_exec_command;
+extern const struct command sandbox_exec_command, sandbox_ps_command, sandbox_cp_command,
+	sandbox_logs_command;
 
 extern struct exec_options {
 	bool interactive, terminal;
@@ -23,6 +24,9 @@ extern struct exec_options {
  * output streams through and any trouble is printed. With json the caller prints *ret_result. It owns that
  * either way, and it is NULL after an error. */
 int exec_and_report(const char *dir, char *const *argv, bool json, json_t **ret_result);
+
+/* Prints what a result says beside the output and the status. */
+void report_trouble(const json_t *result);
 
 /* Completes the settings. The caller frees *ret_dir. */
 int find_sandbox(struct invocation *invocation, const char *id, char **ret_dir, struct afs_error *err);

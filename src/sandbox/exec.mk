@@ -5,7 +5,9 @@ noinst_LIBRARIES += libexec.a
 libexec_a_SOURCES = $(WITHOUT_GLIB) \
 	src/sandbox/exec_client.c src/sandbox/exec_client.h \
 	src/sandbox/exec_command.c src/sandbox/exec_commit.c src/sandbox/exec_internal.h \
+	src/sandbox/exec_history.c src/sandbox/exec_history.h \
 	src/sandbox/exec_relay.c src/sandbox/exec_service.c src/sandbox/exec_service.h \
+	src/sandbox/exec_tools.c src/sandbox/exec_tools.h \
 	src/sandbox/link.c src/sandbox/link.h
 EXEC_LINK = libexec.a $(INSIDE_LINK) $(EVENT_LIBS)
 

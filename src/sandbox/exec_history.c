@@ -1,0 +1,71 @@
+#include "sandbox/exec_history.h"
+
+#include <stdio.h>
+
+#include "sandbox/audit.h"
+
+struct afs_exec_history {
+	FILE *file;
+	json_t *commands;
+};
+
+int afs_exec_history_open(const char *state_dir, const char *session, struct afs_exec_history **ret,
+			  struct afs_error *err)
+{
+	g_autofree char *path = afs_audit_path(state_dir, session);
+	FILE *file = fopen(path, "re");
+
+	if (!file && errno == ENOENT)
+		return afs_fail(err, ENOENT, "there has been no sandbox %s on this host", session);
+	if (!file)
+		return afs_fail_errno(err, "open %s", path);
+	*ret = g_memdup2(&(struct afs_exec_history){ file, json_object() }, sizeof(**ret));
+	return 0;
+}
+
+static void add_record(json_t *commands, json_t *record)
+{
+	const char *event = NULL, *id = NULL;
+
+	if (json_unpack(record, "{s:s, s:s}", "event", &event, "id", &id) < 0)
+		return;
+	if (g_str_equal(event, "exec_start") && !json_is_true(json_object_get(record, "builtin")))
+		json_object_set_new(commands, id,
+				    json_pack("{s:s, s:O?, s:O?}", "id", id, "time",
+					      json_object_get(record, "time"), "command",
+					      json_object_get(record, "command")));
+	if (g_str_equal(event, "exec"))
+		json_object_update_new(json_object_get(commands, id),
+				       json_pack("{s:O?, s:O?}", "exit_code",
+						 json_object_get(record, "exit_code"), "duration_ms",
+						 json_object_get(record, "duration_ms")));
+}
+
+json_t *afs_exec_history_read(struct afs_exec_history *history)
+{
+	g_autofree char *line = NULL;
+	size_t room = 0;
+
+	clearerr(history->file);
+	for (ssize_t length; (length = getline(&line, &room, history->file)) > 0;) {
+		/* It is still being written. */
+		if (line[length - 1] != '\n') {
+			fseek(history->file, -length, SEEK_CUR);
+			break;
+		}
+
+		g_autoptr(json_t) record = json_loadb(line, (size_t)length, JSON_ALLOW_NUL, NULL);
+
+		add_record(history->commands, record);
+	}
+	return history->commands;
+}
+
+void afs_exec_history_free(struct afs_exec_history *history)
+{
+	if (!history)
+		return;
+	fclose(history->file);
+	json_decref(history->commands);
+	g_free(history);
+}
