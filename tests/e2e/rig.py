@@ -126,7 +126,7 @@ class Host:
 
     def sandbox(self, name="box", *options):
         """With a name of None, it gets a new one."""
-        return Sandbox(self, name, options)
+        return Sandbox(self, self.json("sandbox", "create", *([name] if name else []), *options))
 
     def remove_sandboxes(self):
         names = [path.name for path in self.state.glob("agentfs/sandboxes/*")]

@@ -5,13 +5,12 @@ import os
 from pathlib import Path
 
 RUNTIMES = ("runc", "runsc")
-CGROUPS = Path("/sys/fs/cgroup")
 
 
 class Sandbox:
-    def __init__(self, host, name, options):
+    def __init__(self, host, description):
         self.host = host
-        self.description = host.json("sandbox", "create", *([name] if name else []), *options)
+        self.description = description
         self.id = self.description["id"]
 
     def command(self, verb, *arguments, **options):
