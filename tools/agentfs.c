@@ -61,16 +61,23 @@ static const struct command *const commands[] = {
 };
 /* clang-format on */
 
-static void print_overview(FILE *stream)
+static void print_overview(FILE *stream, const char *prefix)
 {
 	fprintf(stream, "Usage: agentfs COMMAND [OPTION...]\n\n"
 			"Workspaces for agents, kept in an S3 bucket or a local directory.\n\nCommands:\n");
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-		fprintf(stream, "  %-15s %s\n", commands[i]->name, commands[i]->summary);
+		if (g_str_has_prefix(commands[i]->name, prefix))
+			fprintf(stream, "  %-15s %s\n", commands[i]->name, commands[i]->summary);
 	fprintf(stream, "\nSee 'agentfs COMMAND --help' for its options, and 'agentfs --version'.\n");
 }
 
-static int refuse_name(const char *name, int argc, char **argv)
+static int show_sandbox_commands(bool help)
+{
+	print_overview(help ? stdout : stderr, "sandbox ");
+	return help ? EXIT_SUCCESS : EXIT_USAGE;
+}
+
+static int refuse_name(const char *name, bool help, int argc, char **argv)
 {
 	struct afs_error err;
 
@@ -78,6 +85,8 @@ static int refuse_name(const char *name, int argc, char **argv)
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
 		if (g_str_equal(commands[i]->name, name))
 			return run_command(commands[i], argc, argv);
+	if (g_str_equal(name, "sandbox"))
+		return show_sandbox_commands(help);
 	afs_error_set(&err, EINVAL, 0, "unknown command '%s'", name);
 	return report_usage(&err, "agentfs", EXIT_USAGE);
 }
@@ -95,10 +104,10 @@ static int run_without_command(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 	if (invocation.operands->len > 0)
-		return refuse_name(invocation.operands->pdata[0], argc, argv);
+		return refuse_name(invocation.operands->pdata[0], invocation.help, argc, argv);
 	if (rc < 0)
 		return report_usage(&err, "agentfs [COMMAND]", EXIT_USAGE);
-	print_overview(invocation.help ? stdout : stderr);
+	print_overview(invocation.help ? stdout : stderr, "");
 	return invocation.help ? EXIT_SUCCESS : EXIT_USAGE;
 }
 

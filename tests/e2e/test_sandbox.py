@@ -234,6 +234,17 @@ def test_a_kill_leaves_nothing_and_loses_nothing_durable(rig, s3_store, victim, 
     assert host.sandbox("box").sh("cat note") == "kept\n"
 
 
+def test_rm_in_an_outage_says_so_and_the_work_still_arrives(rig, proxied_host, proxy, s3_store):
+    box = proxied_host.sandbox("box", "--mount-options", "deadline=500ms")
+    left = box.processes(), box.cgroups()
+    with proxy.refusing():
+        assert not box.result("echo late > note", "--commit-wait", "10ms")["durable"]
+        assert "NOT everything is in the store" in box.command("rm", status=1).stderr
+        assert not box.cgroups()
+    assert_nothing_left(proxied_host, *left)
+    assert rig.host(s3_store).run("agentfs", "cat", "box", "note").stdout == "late\n"
+
+
 def test_the_next_command_clears_up_when_all_were_killed(host):
     box = host.sandbox()
     box.command("pause")
