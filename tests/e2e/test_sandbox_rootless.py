@@ -41,7 +41,16 @@ def delegated(host, user):
         for item in (path, *path.iterdir()):
             os.chown(item, USER, USER)
     enter = "".join(f"echo $$ > {path}/cgroup.procs; " for path in cgroups)
-    yield ["sh", "-ec", enter + 'exec "$@"', "enter", "setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]
+    yield [
+        "sh",
+        "-ec",
+        enter + 'exec "$@"',
+        "enter",
+        "setpriv",
+        f"--reuid={USER}",
+        f"--regid={USER}",
+        "--clear-groups",
+    ]
     user.remove_sandboxes()
     for path in cgroups:
         wait_until(lambda path=path: not (path / "cgroup.procs").read_text(), f"{path} to empty", 30)
