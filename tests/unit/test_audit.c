@@ -90,7 +90,7 @@ static void test_a_command_is_one_line_without_secrets(void **state G_GNUC_UNUSE
 	AFS_AUTO(afs_audit) *audit = NULL;
 	AFS_AUTO(afs_capture) *output = afs_capture_new();
 	g_autoptr(json_t) argv = json_pack("[s, s, s, s, s]", "sh", "-c",
-					   "TOKEN='first one' x\n\x1b[2J\u0085", "--password", "second");
+					   "TOKEN='first one' x\n\x1b[2J\xc2\x85", "--password", "second");
 	g_autofree char *filler = g_strnfill(5000, '.');
 
 	assert_int_equal(afs_audit_open(state_dir, "command", "task", &audit, &err), 0);
