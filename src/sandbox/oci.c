@@ -112,11 +112,11 @@ static json_t *mounts(const struct afs_spec *spec, const struct afs_stage *stage
 json_t *afs_oci_config(const struct afs_spec *spec, const struct afs_stage *stage, const json_t *root,
 		       const char *cgroup_path)
 {
-	json_t *isolation =
-		json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:o}", "namespaces", namespaces(), "uidMappings",
-			  id_mappings(stage->host_id), "gidMappings", id_mappings(stage->host_id),
-			  "cgroupsPath", cgroup_path, "seccomp", afs_seccomp_profile(), "maskedPaths",
-			  words(MASKED), "readonlyPaths", words(READ_ONLY));
+	json_t *isolation = json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:o}", "namespaces", namespaces(),
+				      "uidMappings", id_mappings(stage->host_id), "gidMappings",
+				      id_mappings(stage->host_id), "cgroupsPath", cgroup_path, "seccomp",
+				      afs_seccomp_profile(afs_spec_is_gvisor(spec)), "maskedPaths",
+				      words(MASKED), "readonlyPaths", words(READ_ONLY));
 
 	/* The root is read-only already. gVisor fails to make it so again, as it would drop nosuid. */
 	return json_pack("{s:s, s:s, s:{s:O, s:b}, s:o, s:o, s:o}", "ociVersion", "1.0.2", "hostname",

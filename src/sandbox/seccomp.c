@@ -49,12 +49,14 @@ static void refuse_if(json_t *rules, const char *calls, int code, json_t *first,
 	json_object_set_new(add_rule(rules, calls, code), "args", json_pack("[o, o*]", first, second));
 }
 
-json_t *afs_seccomp_profile(void)
+json_t *afs_seccomp_profile(bool gvisor)
 {
 	json_t *rules = json_array();
 
 	add_rule(rules, refused, EPERM);
-	add_rule(rules, absent, ENOSYS);
+	/* gVisor turns every refusal into EPERM, after which no thread could be started. */
+	if (!gvisor)
+		add_rule(rules, absent, ENOSYS);
 	/* Every other kind of namespace needs a capability, which only this kind would give. */
 	refuse_if(rules, "clone unshare", EPERM, masked(0, CLONE_NEWUSER, CLONE_NEWUSER), NULL);
 	refuse_if(rules, "ioctl", EPERM, equal(1, TIOCSTI), NULL);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 /* The "linux.seccomp" of an OCI configuration. The caller owns it. */
-json_t *afs_seccomp_profile(void);
+json_t *afs_seccomp_profile(bool gvisor);

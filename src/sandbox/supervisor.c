@@ -118,13 +118,22 @@ static void on_ready(void *arg)
 	afs_supervisor_watch(sup);
 }
 
+static uint64_t count_oom_kills(void *arg)
+{
+	struct afs_supervisor *sup = arg;
+	uint64_t count = afs_cgroup_oom_kills(sup->cgroup);
+
+	/* The last commands are reported after the cgroup has gone. */
+	return sup->oom_kills = MAX(sup->oom_kills, count);
+}
+
 static void on_lost(void *arg, const char *reason)
 {
 	struct afs_supervisor *sup = arg;
 	g_autofree char *complaint = afs_last_complaint(sup->runtime_log_fd, 0);
 	g_autofree char *text = NULL;
 
-	if (afs_cgroup_oom_kills(sup->cgroup) > 0)
+	if (count_oom_kills(sup) > 0)
 		text = g_strdup_printf("%s, and it had run out of memory: raise --memory", reason);
 	else if (*complaint)
 		text = g_strdup_printf("%s: %s", sup->spec->runtime, complaint);
@@ -134,11 +143,6 @@ static void on_lost(void *arg, const char *reason)
 static void on_connection(void *arg, int fd)
 {
 	afs_proxy_adopt(((struct afs_supervisor *)arg)->proxy, fd);
-}
-
-static uint64_t count_oom_kills(void *arg)
-{
-	return afs_cgroup_oom_kills(((struct afs_supervisor *)arg)->cgroup);
 }
 
 static uint64_t count_denials(void *arg)
