@@ -15,6 +15,7 @@ struct afs_supervisor {
 	bool tethered;
 	struct afs_stage stage;
 	struct afs_cgroup *cgroup; /* any thread */
+	uint64_t oom_kills;        /* as last counted */
 	struct afs_workspace_mount mount;
 	json_t *root;
 	char **environment;
