@@ -31,3 +31,6 @@ EXTRA_DIST += \
 .PHONY: bench
 bench: all
 	PYTHONPATH=$(abs_top_srcdir) python3 -B -m bench --build $(abs_top_builddir) $(BENCH_FLAGS)
+
+noinst_PROGRAMS += bench/exec_latency
+bench_exec_latency_LDADD = $(EXEC_LINK)

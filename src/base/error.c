@@ -7,8 +7,10 @@
 
 static void append_cause(struct afs_error *err, const char *cause)
 {
-	strncat(err->msg, ": ", sizeof(err->msg) - 1 - strlen(err->msg));
-	strncat(err->msg, cause, sizeof(err->msg) - 1 - strlen(err->msg));
+	size_t used = strlen(err->msg), room = sizeof(err->msg) - used;
+
+	if (room > sizeof(": "))
+		snprintf(err->msg + used, room, ": %.*s", (int)(room - sizeof(": ")), cause);
 }
 
 void afs_error_set(struct afs_error *err, int code, int with_strerror, const char *format, ...)

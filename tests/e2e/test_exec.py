@@ -20,8 +20,13 @@ TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
 
 @pytest.fixture(params=RUNTIMES)
-def any_box(request, host):
-    return host.sandbox("box", "--runtime", request.param)
+def runtime(request):
+    return request.param
+
+
+@pytest.fixture
+def any_box(host, runtime):
+    return host.sandbox("box", "--runtime", runtime)
 
 
 @pytest.fixture
@@ -119,11 +124,11 @@ def test_signals_reach_the_command_and_a_dead_caller_takes_it_along(box):
     wait_until(lambda: not commands_in(box), "the tree to be killed")
 
 
-def test_a_terminal_has_the_callers_size_and_keys(any_box):
+def test_a_terminal_has_the_callers_size_and_keys(any_box, runtime):
     ours, theirs = pty.openpty()
     fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 31, 99, 0, 0))
     cooked = termios.tcgetattr(theirs)
-    script = 'stty size; read word; stty size; echo "got $word"; exec cat'
+    script = 'stty size; read word; stty size; echo "got $word"; read word'
     caller = start(any_box, "-it", "--", "sh", "-c", script, stdin=theirs, stdout=theirs)
     seen = bytearray()
 
@@ -136,8 +141,10 @@ def test_a_terminal_has_the_callers_size_and_keys(any_box):
     caller.send_signal(signal.SIGWINCH)
     os.write(ours, b"hello\r")
     expect(b"40 120\r\ngot hello\r\n")
-    os.write(ours, b"\x04")
-    assert caller.wait() == 0
+    # gVisor's terminal has no interrupt key.
+    key, status = (b"\x03", SIGNALLED + signal.SIGINT) if runtime == "runc" else (b"\r", 0)
+    os.write(ours, key)
+    assert caller.wait() == status
     assert termios.tcgetattr(theirs) == cooked
     os.close(ours)
     os.close(theirs)

@@ -1,11 +1,12 @@
 FUZZ_TARGETS = tests/fuzz/fuzz.c tests/fuzz/fuzz.h
 FUZZ_TARGETS += tests/fuzz/egress.c
+FUZZ_TARGETS += tests/fuzz/exec.c
 FUZZ_TARGETS += tests/fuzz/formats.c
 FUZZ_TARGETS += tests/fuzz/items.c
 FUZZ_TARGETS += tests/fuzz/output.c
 FUZZ_TARGETS += tests/fuzz/sessions.c
 FUZZ_TARGETS += tests/fuzz/store.c
-FUZZ_LINK = libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK)
+FUZZ_LINK = libexec.a libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK)
 
 check_PROGRAMS += tests/fuzz/replay
 TESTS += tests/fuzz/replay
