@@ -153,8 +153,7 @@ static int read_preset(struct afs_settings *settings, GKeyFile *file, const char
 	return 0;
 }
 
-static int read_sandbox(struct afs_settings *settings, GKeyFile *file, const char *group,
-			struct afs_error *err)
+static void read_sandbox(struct afs_settings *settings, GKeyFile *file, const char *group)
 {
 	g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
 
@@ -163,11 +162,8 @@ static int read_sandbox(struct afs_settings *settings, GKeyFile *file, const cha
 	for (char **key = keys; *key; key++) {
 		g_autofree char *value = g_key_file_get_value(file, group, *key, NULL);
 
-		if (unquote(*key, value, err) < 0)
-			return afs_wrap(err, "[%s]", group);
 		g_ptr_array_add(settings->sandbox, g_strconcat(*key, "=", value, NULL));
 	}
-	return 0;
 }
 
 static int read_group(struct afs_settings *settings, struct afs_settings *in_file, GKeyFile *file,
@@ -185,8 +181,10 @@ static int read_group(struct afs_settings *settings, struct afs_settings *in_fil
 		return read_preset(settings, file, group, g_strchug(pattern), err) < 0
 			       ? afs_wrap(err, "[%s]", group)
 			       : 0;
-	if (!pattern && g_ascii_strcasecmp(kind, "sandbox") == 0)
-		return read_sandbox(settings, file, group, err);
+	if (!pattern && g_ascii_strcasecmp(kind, "sandbox") == 0) {
+		read_sandbox(settings, file, group);
+		return 0;
+	}
 	if (pattern || g_ascii_strcasecmp(kind, GROUP) != 0)
 		return afs_fail(err, EINVAL,
 				"unknown section [%s]; use [" GROUP "], [" OVERRIDE_GROUP

@@ -1,8 +1,8 @@
 #include "sandbox/runtime.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
-#include <sys/stat.h>
+#include <signal.h>
+#include <sys/prctl.h>
 
 #include "sandbox/oci.h"
 
@@ -23,9 +23,11 @@ int afs_runtime_find(const char *name, char **ret, struct afs_error *err)
 	return 0;
 }
 
-/* Between fork and exec. A failure shows in afs_cgroup_check_joined(). */
-static void join_cgroup(void *entrances)
+/* Between fork and exec. A runtime that outlived us could make the cgroup again after its removal. A failure
+ * to join shows in afs_cgroup_check_joined(). */
+static void prepare_child(void *entrances)
 {
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	for (char **path = entrances; path && *path; path++) {
 		AFS_AUTO_FD int fd = open(*path, O_WRONLY | O_CLOEXEC);
 		G_GNUC_UNUSED ssize_t written = write(fd, "0", 1);
@@ -62,7 +64,7 @@ int afs_runtime_start(const struct afs_runtime_launch *launch, pid_t *ret_pid, s
 	if (json_dump_file(config, path, JSON_COMPACT) < 0)
 		return afs_fail_errno(err, "write %s", path);
 	if (!g_spawn_async_with_fds("/", argv, (char **)environment,
-				    G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL, join_cgroup,
+				    G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDOUT_TO_DEV_NULL, prepare_child,
 				    entrances, ret_pid, launch->wire_fd, -1, launch->log_fd, &error))
 		return afs_fail(err, ENOEXEC, "%s", error->message);
 	return 0;

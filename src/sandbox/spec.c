@@ -171,15 +171,24 @@ static int set_option(struct afs_spec *spec, const struct afs_spec_option *optio
 	return 0;
 }
 
-int afs_spec_set(struct afs_spec *spec, unsigned uses, const char *name, const char *value,
-		 struct afs_error *err)
+static const struct afs_spec_option *find_option(const char *name, unsigned uses)
 {
 	g_autofree char *plain = g_strdelimit(g_ascii_strdown(name, -1), "-", '_');
 
 	for (const struct afs_spec_option *o = afs_spec_table; o->name; o++)
 		if (o->uses & uses && g_str_equal(o->name, plain))
-			return set_option(spec, o, value, err) < 0 ? afs_wrap(err, "%s", name) : 0;
-	return afs_fail(err, EINVAL, "'%s' cannot be set here", name);
+			return o;
+	return NULL;
+}
+
+int afs_spec_set(struct afs_spec *spec, unsigned uses, const char *name, const char *value,
+		 struct afs_error *err)
+{
+	const struct afs_spec_option *option = find_option(name, uses);
+
+	if (!option)
+		return afs_fail(err, EINVAL, "'%s' cannot be set here", name);
+	return set_option(spec, option, value, err) < 0 ? afs_wrap(err, "%s", name) : 0;
 }
 
 struct afs_spec *afs_spec_new(void)
@@ -207,23 +216,26 @@ void afs_spec_free(struct afs_spec *spec)
 	g_free(spec);
 }
 
-/* A key file has each key once, so a list's members share a line, as a shell would split them. */
+/* A key file has each key once, so a list's members share a line. All values are read as a shell would. */
 static int configure_option(struct afs_spec *spec, const char *line, struct afs_error *err)
 {
 	g_auto(GStrv) pair = g_strsplit(line, "=", 2);
+	const struct afs_spec_option *option = find_option(pair[0], AFS_SPEC_CONFIGURED);
 	g_auto(GStrv) words = NULL;
-	bool several = false;
 
-	g_strdelimit(pair[0], "-", '_');
-	for (const struct afs_spec_option *o = afs_spec_table; o->name; o++)
-		several |= is_list(o) && g_ascii_strcasecmp(o->name, pair[0]) == 0;
-	if (!several)
-		return afs_spec_set(spec, AFS_SPEC_CONFIGURED, pair[0], pair[1], err);
+	if (!option)
+		return afs_fail(err, EINVAL, "unknown setting '%s'", pair[0]);
 	if (!g_shell_parse_argv(pair[1], NULL, &words, NULL))
 		return afs_fail(err, EINVAL, "%s: is empty, or has an unmatched quote", pair[0]);
-	for (char **word = words; *word; word++)
-		if (afs_spec_set(spec, AFS_SPEC_CONFIGURED, pair[0], *word, err) < 0)
-			return afs_error_result(err);
+
+	g_autofree char *whole = g_strjoinv(" ", words);
+	char *single[] = { whole, NULL };
+
+	if (option->type == AFS_SPEC_PATH && !g_path_is_absolute(whole))
+		return afs_fail(err, EINVAL, "%s: '%s' must be an absolute path", pair[0], whole);
+	for (char **word = is_list(option) ? words : single; *word; word++)
+		if (set_option(spec, option, *word, err) < 0)
+			return afs_wrap(err, "%s", pair[0]);
 	return 0;
 }
 

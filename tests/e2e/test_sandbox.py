@@ -181,7 +181,7 @@ def test_the_watchdog_spares_a_busy_sandbox_but_not_an_old_one(host):
 
 def test_the_operator_sets_defaults_and_the_cap(host):
     configure(
-        host, "\ufeff[Sandbox]\r\nMemory = 1g\r\ncpus=1\r\nmax-sandboxes = 1\r\nenv = A=1 'B=two words'\r\n"
+        host, "\ufeff[Sandbox]\r\nMemory = 1g\r\ncpus=1\r\nmax-sandboxes = 1\r\nenv = 'A=1' 'B=two words'\r\n"
     )
     box = host.sandbox("box", "--cpus", "0.5")
     assert (box.description["limits"]["memory_bytes"], box.description["limits"]["cpus"]) == (1024 * MIB, 0.5)
