@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "fs/import.h"
+#include "sandbox/exec_client.h"
 #include "sandbox/image.h"
 #include "sandbox/network.h"
 #include "sandbox/runtime.h"
@@ -76,6 +77,10 @@ int afs_sandbox_prepare(const struct afs_host *host, struct afs_spec *spec,
 	g_autofree char *runtime = g_steal_pointer(&spec->runtime);
 	struct afs_ref_name parent;
 
+	if (spec->traceparent && !afs_traceparent_is_valid(spec->traceparent))
+		return afs_fail(
+			err, EINVAL,
+			"--traceparent is 00-TRACE-SPAN-FLAGS, with 32, 16 and 2 lower-case hex digits");
 	afs_spec_name(spec);
 	spec->store_origin = g_strdup(host->store->origin);
 	if (afs_session_id_check(spec->id, err) < 0 || afs_runtime_find(runtime, &spec->runtime, err) < 0 ||

@@ -197,6 +197,7 @@ def test_the_operator_sets_defaults_and_the_cap(host):
         (["../up"], 2, "session id"),
         (["--memory", "lots"], 2, "'lots' is not a size"),
         (["--cpus", "0"], 2, "the least is 0.01"),
+        (["--traceparent", "x"], 2, "00-TRACE-SPAN-FLAGS"),
         (["--runtime", "missing"], 1, "runtime missing is not installed"),
         (["--from", "missing"], 1, "missing"),
         (["--cgroup-parent", "/agentfs-missing"], 1, "limits cannot be enforced"),
