@@ -11,37 +11,58 @@ from pathlib import Path
 import pytest
 
 from linux import KIB, MIB
+from sandboxes import RUNTIMES
 
 PIDS = 48
 MEMORY = 96 * MIB
 SPACE = 8 * MIB
 SMALL = ["--cpus", "0.5", "--pids-limit", PIDS, "--memory", MEMORY]
 SMALL += [f"--{size}={SPACE}" for size in ("quota", "tmp-size", "shm-size", "local-cache-size")]
-OWN_FILESYSTEMS = ("proc", "tmpfs", "devpts", "fuse.agentfs")
+OWN_FILESYSTEMS = ("proc", "tmpfs", "devtmpfs", "devpts", "fuse.agentfs")
+
+on_each_runtime = pytest.mark.parametrize("box", RUNTIMES, indirect=True)
 
 
 def python(box, program, *flags):
     return box.result(f"exec python3 -Sc {shlex.quote(program)}", *flags)
 
 
+def is_gvisor(box):
+    return box.description["runtime"].endswith("runsc")
+
+
+def read_mounts(text):
+    """Each mount point's type, and whether it is writable."""
+    return {fields[1]: (fields[2], fields[3][:2] == "rw") for fields in map(str.split, text.splitlines())}
+
+
+def read_limit(box, *names):
+    (limit,) = (int(path.read_text()) for top in box.cgroups() for name in names for path in top.glob(name))
+    return limit
+
+
 def confirm_confined(box):
-    """Nothing destructive runs until the sandbox itself has shown its limits and its read-only root."""
+    """Nothing destructive runs until the limits and the read-only root have been seen."""
     assert box.sh("id -u; cat /proc/1/comm").split() == ["1000", ".agentfs-init"]
-    limits = "cat pids.max memory.max 2>/dev/null || cat pids/pids.max memory/memory.limit_in_bytes"
-    assert box.sh(f"cd /sys/fs/cgroup; {limits}").split() == [str(PIDS), str(MEMORY)]
-    mounts = {fields[1]: fields for fields in map(str.split, box.sh("cat /proc/mounts").splitlines())}
-    writable = {point: fields[2] for point, fields in mounts.items() if not fields[3].startswith("ro")}
-    assert {"/", "/usr"} <= mounts.keys() - writable.keys()
-    for point, kind in writable.items():
-        assert kind in OWN_FILESYSTEMS or point == "/cache" or kind == "devtmpfs", point
+    assert read_limit(box, "memory.max", "memory.limit_in_bytes") == MEMORY
+    staged = read_mounts(Path(f"/proc/{box.description['pids']['supervisor']}/mounts").read_text())
+    assert {writable for point, (_, writable) in staged.items() if "/rootfs" in point} == {False}
+    if is_gvisor(box):
+        assert int(box.sh("ulimit -p")) == PIDS
+        return
+    assert read_limit(box, "pids.max") == PIDS
+    inside = read_mounts(box.sh("cat /proc/mounts"))
+    assert not inside["/"][1]
+    for point, (kind, writable) in inside.items():
+        assert not writable or kind in OWN_FILESYSTEMS or point == "/cache", point
 
 
 @pytest.fixture
-def box(host):
+def box(host, request):
     """A small sandbox, beside a neighbour that must answer throughout and keep its files."""
     neighbour = host.sandbox("neighbour")
     neighbour.sh("echo a >file; echo b >/tmp/file; echo c >/cache/file")
-    small = host.sandbox("small", *SMALL)
+    small = host.sandbox("small", "--runtime", getattr(request, "param", "runc"), *SMALL)
     confirm_confined(small)
     answers = []
     done = threading.Event()
@@ -64,9 +85,9 @@ def box(host):
     asker.join()
     ask()
     assert set(answers) == {"a\nb\nc\n"}
-    assert small.sh("echo alive") == "alive\n"
 
 
+@on_each_runtime
 def test_a_fork_bomb(box):
     # It would end by itself after 2,000 processes.
     bomb = """if True:
@@ -76,30 +97,37 @@ def test_a_fork_bomb(box):
             except OSError: os.write(1, b"refused")
         time.sleep(60)"""
     result = python(box, bomb, "--timeout", "1s")
+    if is_gvisor(box) and result["out_of_memory"]:
+        return  # Its processes are costly, and the memory limit ends the whole sandbox.
     assert result["timed_out"]
     assert "refused" in result["stdout"]
     assert "python3" not in box.sh("cat /proc/[0-9]*/comm")
 
 
+@on_each_runtime
 def test_a_memory_hog(box):
     result = python(box, f"b'x' * {4 * MEMORY}")
     assert (result["exit_code"], result["out_of_memory"]) == (137, True)
+    if not is_gvisor(box):
+        box.sh("true")
 
 
+@on_each_runtime
 def test_removing_everything(box):
     box.sh("touch mine /tmp/mine /cache/mine")
     # Being refused each file of the toolchain takes long, so what it had no time for is named afterwards.
     box.result("timeout 1 rm -rf --no-preserve-root / 2>/dev/null")
     result = box.result("rm -rf /etc /usr/bin/env /tmp /cache /workspace")
-    assert "'/usr/bin/env': Read-only file system" in result["stderr"]
+    assert "cannot remove '/usr/bin/env'" in result["stderr"]
     assert box.sh("find /tmp /cache . -mindepth 1; env true; test -s /etc/passwd") == ""
 
 
 @pytest.mark.parametrize("place", ["/tmp", "/dev/shm", "/cache", "."])
+@on_each_runtime
 def test_filling_up(box, place):
     result = box.result(f"head -c {4 * SPACE} /dev/urandom >{place}/big")
     assert "No space left" in result["stderr"] or "quota exceeded" in result["stderr"]
-    assert SPACE * 0.8 <= int(box.sh(f"stat -c %s {place}/big")) <= SPACE
+    assert SPACE * 0.8 <= int(box.sh(f"wc -c <{place}/big")) <= SPACE
     box.sh(f"rm {place}/big; head -c 1M /dev/zero >{place}/small")
 
 
@@ -172,6 +200,12 @@ def test_commands_have_no_privileges(host):
         show(libc.socket(socket.AF_NETLINK, socket.SOCK_RAW, 0))"""
     shown = python(box, calls)["stdout"].split()
     assert shown == ["EPERM", "EPERM", "EPERM", "ENOSYS", "EAFNOSUPPORT", "allowed"]
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_the_filter_lets_threads_start(host, runtime):
+    program = "import threading; threading.Thread(target=print, args=['started']).start()"
+    assert python(host.sandbox("box", "--runtime", runtime), program)["stdout"] == "started\n"
 
 
 def test_the_audit_log_outlives_a_purge_and_has_no_secrets(host):

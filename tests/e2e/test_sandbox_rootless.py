@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
-from linux import ROOT, USER
+from images import docker_save, save, shell, tar
+from linux import MIB, ROOT, USER
 from rig import make_directory
 from sandboxes import Sandbox
 
@@ -70,6 +71,18 @@ def test_a_user_with_ids_and_cgroups_has_the_same_sandbox(rig, user, delegated):
     box.remove()
     assert not box.cgroups()
     assert user.run("agentfs", "cat", "box", "note").stdout == "mine\n"
+
+
+def test_a_users_root_is_read_only_and_their_cache_is_bounded(rig, user, delegated):
+    give_ids(rig, f"user{USER}:{FIRST_ID}:{ID_COUNT}\n")
+    run = (*delegated, "agentfs", "run", "--memory", "64M")
+    script = "touch /usr/x /x; head -c 64M /dev/zero >/cache/big; wc -c </cache/big"
+    result = user.run(*run, "--", "sh", "-c", script, user=ROOT)
+    assert int(result.stdout) == 16 * MIB
+    assert result.stderr.count("Read-only file system") == 2
+    assert "No space left" in result.stderr
+    image = save(user, docker_save([tar(shell())], {"config": {"Env": ["MODE=on"]}}))
+    assert user.run(*run, "--image", image, "--", "/bin/sh", "-c", "echo $MODE", user=ROOT).stdout == "on\n"
 
 
 @pytest.mark.parametrize(
