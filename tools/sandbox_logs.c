@@ -101,14 +101,14 @@ static int print_pages(const struct reading *reading, json_t *command, struct af
 
 		g_autoptr(GBytes) owned = page.bytes;
 		struct afs_bytes bytes = afs_bytes_of(owned);
+		uint64_t next_offset = page.offset + bytes.size;
 		g_autofree char *text =
 			g_utf8_make_valid(bytes.size ? (const char *)bytes.data : "", (gssize)bytes.size);
 
 		json_object_set_new(command, afs_stream_name(stream),
 				    json_pack("{s:s, s:I, s:I, s:I}", "text", text, "offset",
-					      (json_int_t)page.offset, "next_offset",
-					      (json_int_t)(page.offset + bytes.size), "total_bytes",
-					      (json_int_t)page.total));
+					      (json_int_t)page.offset, "next_offset", (json_int_t)next_offset,
+					      "total_bytes", (json_int_t)page.total));
 	}
 	print_json(command);
 	return 0;

@@ -39,7 +39,7 @@ void afs_exec_command_abort(struct afs_exec_command *command);
 
 /* exec_relay.c */
 int afs_exec_relay_hear(struct afs_exec_service *service, const struct afs_frame *frame);
-void afs_exec_relay_free(void *relay);
+void afs_exec_relay_free(void *arg);
 
 /* exec_commit.c: asks the mount's daemon to commit, without blocking the loop. */
 struct afs_exec_commit;
