@@ -17,10 +17,11 @@ from .commands import FailedError
 from .fixtures import Fixtures
 from .mount_suite import MountSuite
 from .results import Results
+from .sandbox_suite import SandboxSuite
 from .suite import Bench, Suite
 from .sweep_suite import SweepSuite
 
-SUITES: list[type[Suite]] = [MountSuite, CommandSuite, SweepSuite]
+SUITES: list[type[Suite]] = [MountSuite, CommandSuite, SweepSuite, SandboxSuite]
 
 
 def names(text: str) -> list[str]:

@@ -7,6 +7,7 @@ bench_floor_LDADD = $(FUSE_LIBS) $(GLIB_LIBS)
 EXTRA_DIST += \
 	bench/__init__.py \
 	bench/__main__.py \
+	bench/agent.py \
 	bench/command_suite.py \
 	bench/commands.py \
 	bench/fixtures.py \
@@ -19,6 +20,8 @@ EXTRA_DIST += \
 	bench/report.py \
 	bench/results.py \
 	bench/runner.py \
+	bench/sandbox_host.py \
+	bench/sandbox_suite.py \
 	bench/server_rate.py \
 	bench/subjects.py \
 	bench/suite.py \

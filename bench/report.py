@@ -10,6 +10,9 @@ from .targets import verdicts
 
 LINES: dict[Metric, str] = {
     "returned_s": "{title}, s",
+    "p95_s": "- p95, s",
+    "p99_s": "- p99, s",
+    "each_mb": "- MB for each",
     "saved_s": "- until in the bucket, s",
     "requests": "- requests",
     "bytes_up": "- MB sent",
@@ -26,8 +29,8 @@ def table(lines: Sequence[Sequence[str]]) -> str:
 def number(figure: Figure, metric: Metric) -> str:
     if metric.startswith("bytes"):
         text = f"{figure.value / 1e6:,.1f}"
-    elif metric.endswith("_s"):
-        text = f"{figure.value:.{3 if figure.value < 1 else 2 if figure.value < 10 else 1}f}"
+    elif metric.endswith(("_s", "each_mb")):
+        text = f"{figure.value:.{1 + sum(figure.value < bound for bound in (10, 1, 0.01))}f}"
     else:
         text = f"{figure.value:,.0f}"
     return f"over {text}" if figure.is_lower_bound else text

@@ -6,7 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-Metric = Literal["returned_s", "saved_s", "saving_s", "requests", "puts", "bytes_up", "bytes_down", "peak_mb"]
+Metric = Literal[
+    "returned_s",
+    "saved_s",
+    "saving_s",
+    "requests",
+    "puts",
+    "bytes_up",
+    "bytes_down",
+    "peak_mb",
+    "p95_s",
+    "p99_s",
+    "each_mb",
+]
 
 
 @dataclass
@@ -17,6 +29,12 @@ class Sample:
     lower_bounds: list[Metric] = field(default_factory=list)  # figures cut short by the time limit
     requests_by_method: dict[str, int] = field(default_factory=dict)
     problem: str = ""  # why it was not run, how it failed, or what was wrong with the content
+
+    @staticmethod
+    def of_times(times_s: Sequence[float]) -> "Sample":
+        """Many short turns, whose median is the row's time."""
+        cuts = statistics.quantiles(times_s, n=100, method="inclusive")
+        return Sample({"returned_s": cuts[49], "p95_s": cuts[94], "p99_s": cuts[98]})
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ UNITS: dict[Metric, str] = {
     "requests": "requests",
     "puts": "PUTs",
     "peak_mb": "MB",
+    "each_mb": "MB for each",
 }
 
 
@@ -135,6 +136,10 @@ TARGETS: list[Target] = [
     AtMost("sweep-idle", "requests", 300),
     AtMost("sweep-idle", "peak_mb", 100),
     AtMost("sweep-expire", "returned_s", 30),
+    AtMost("create", "returned_s", 0.1),
+    AtMost("create-template", "returned_s", 0.35),
+    BeatsPeers("exec", 5, peers=["runc"]),
+    AtMost("idle", "each_mb", 15),
 ]
 
 
