@@ -1,5 +1,6 @@
 #include "sandbox_exec.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -72,6 +73,16 @@ static int catch_signals(sigset_t *ret_before)
 	return signalfd(-1, &caught, SFD_CLOEXEC);
 }
 
+/* Or a descriptor of our own would take the number, and be read or written in its place. */
+static int check_streams_are_open(struct afs_error *err)
+{
+	for (int fd = exec_options.interactive ? STDIN_FILENO : STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			return afs_fail(err, EBADF,
+					"descriptor %d is closed: redirect it to /dev/null instead", fd);
+	return 0;
+}
+
 static int run_attached(const char *dir, struct afs_exec_request *request, bool json, json_t **ret,
 			struct afs_error *err)
 {
@@ -117,7 +128,7 @@ static int run_request(const char *dir, struct afs_exec_request *request, bool j
 		request->traceparent = inherited;
 	*ret_result = NULL;
 
-	int rc = run_attached(dir, request, json, ret_result, &err);
+	int rc = check_streams_are_open(&err) ?: run_attached(dir, request, json, ret_result, &err);
 
 	if (rc == -EPIPE)
 		return AFS_EXIT_SIGNALLED + SIGPIPE;

@@ -5,18 +5,21 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
+#include <sys/ttydefaults.h>
 
 #include "fs/control_wire.h"
 #include "sandbox/wire.h"
 
 /* The capped output, if JSON escapes every byte of it. */
 #define RESULT_BYTES_MAX (16 * AFS_MIB)
+/* A terminal has no end but its key, which after an unfinished line must be typed twice. */
+static const char end_keys[] = { CEOF, CEOF };
 
 struct call {
 	struct afs_wire wire;
 	struct afs_exec_streams streams;
 	struct afs_bytes input; /* what is left of the request's */
-	bool input_open, interrupted;
+	bool input_open, in_mid_line, terminal, interrupted;
 	uint32_t unacknowledged;
 	json_t *result;
 };
@@ -87,17 +90,29 @@ static int put_request(struct call *call, const struct afs_exec_request *request
 
 static size_t input_room(const struct call *call)
 {
-	return call->input_open ? MIN(AFS_WIRE_CHUNK, AFS_WIRE_WINDOW - call->unacknowledged) : 0;
+	return call->input_open
+		       ? MIN(AFS_WIRE_CHUNK, AFS_WIRE_WINDOW - sizeof(end_keys) - call->unacknowledged)
+		       : 0;
+}
+
+static void put_data(struct call *call, const char *data, size_t size)
+{
+	afs_wire_put(&call->wire, (struct afs_frame){ .type = AFS_FRAME_DATA, .size = size, .data = data });
+	call->unacknowledged += (uint32_t)size;
+	call->in_mid_line = data[size - 1] != '\n';
 }
 
 /* No bytes are the end. */
 static void put_input(struct call *call, const void *data, size_t size)
 {
-	afs_wire_put(&call->wire, (struct afs_frame){ .type = size ? AFS_FRAME_DATA : AFS_FRAME_END,
-						      .size = size,
-						      .data = data });
-	call->unacknowledged += (uint32_t)size;
-	call->input_open = size > 0;
+	if (size > 0) {
+		put_data(call, data, size);
+		return;
+	}
+	if (call->terminal)
+		put_data(call, end_keys, 1 + call->in_mid_line);
+	say(call, AFS_FRAME_END, 0);
+	call->input_open = false;
 }
 
 static void put_given_input(struct call *call)
@@ -237,6 +252,7 @@ int afs_exec(const char *dir, const struct afs_exec_request *request, const stru
 		.wire = { .fd = -1, .size_max = RESULT_BYTES_MAX },
 		.streams = streams ? *streams : (struct afs_exec_streams){ -1, -1, -1, -1 },
 		.input = request->input,
+		.terminal = request->terminal,
 	};
 
 	call.input_open = call.streams.input_fd >= 0 || call.input.size > 0;

@@ -58,6 +58,8 @@ def test_what_cannot_be_run_is_named(box):
     assert "1 MiB" in box.command("exec", "--", "true", *["x" * 100_000] * 11, status=NOT_RUN).stderr
     for flags in (["--timeout", "soon"], ["--traceparent", TRACE + "\n"], ["-e", "=1"], ["-d", "-i"]):
         box.command("exec", *flags, "--", "true", status=USAGE)
+    closed = box.host.run("sh", "-c", "agentfs sandbox exec box -i -- cat <&-", status=NOT_RUN)
+    assert "closed" in closed.stderr
     missing = box.host.run("agentfs", "sandbox", "exec", "other", "--", "true", status=NOT_RUN)
     assert "agentfs sandbox create other" in missing.stderr
 
@@ -148,6 +150,13 @@ def test_a_terminal_has_the_callers_size_and_keys(any_box, runtime):
     assert termios.tcgetattr(theirs) == cooked
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize("text", ["", "a line\n", "no line end"])
+def test_piped_input_ends_on_a_terminal_too(box, text):
+    caller = start(box, "-it", "--", "sh", "-c", "cat > /tmp/typed", stdin=subprocess.PIPE)
+    caller.communicate(text)
+    assert (caller.returncode, box.sh("cat /tmp/typed")) == (0, text)
 
 
 def test_logs_keep_what_the_result_leaves_out(box):

@@ -93,11 +93,8 @@ static void set_outcome(struct command *command, uint32_t type, uint32_t value)
 
 static pid_t fork_child(struct channel *channel, const struct afs_start *start, int *theirs)
 {
-	struct command *command = &channel->command;
-
-	command->terminal = start->flags & AFS_START_TERMINAL;
-	if ((command->terminal ? open_terminal : open_pipes)(channel, start, theirs) < 0 ||
-	    open_failure_socket(command, theirs) < 0)
+	if ((start->flags & AFS_START_TERMINAL ? open_terminal : open_pipes)(channel, start, theirs) < 0 ||
+	    open_failure_socket(&channel->command, theirs) < 0)
 		return -1;
 
 	pid_t pid = fork();

@@ -14,9 +14,8 @@ enum {
 };
 
 struct command {
-	pid_t pid;      /* 0 once it has ended */
-	int failure_fd; /* closes when its program starts */
-	bool terminal;
+	pid_t pid;                /* 0 once it has ended */
+	int failure_fd;           /* closes when its program starts */
 	struct afs_frame outcome; /* its type is 0 until that is known */
 	bool answered;            /* the outcome has been sent */
 	int64_t drain_at_ms;      /* when to stop waiting for the end of its output */

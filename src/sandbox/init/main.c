@@ -10,7 +10,6 @@
 #include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
-#include <sys/ttydefaults.h>
 #include <unistd.h>
 
 #include "sandbox/init/init.h"
@@ -90,8 +89,6 @@ static void obey_for_channel(struct channel *channel, const struct afs_frame *fr
 		channel->input_ends = true;
 		break;
 	case AFS_FRAME_END:
-		if (channel->command.terminal)
-			afs_queue_add(&channel->input, &(char){ CEOF }, 1);
 		channel->input_ends = true;
 		break;
 	default:
