@@ -129,3 +129,5 @@ void afs_settings_to_arguments(const struct afs_settings *settings, enum afs_set
 
 /* The caller frees it. */
 char *afs_default_store(void);
+/* The configuration file in use, or NULL. The caller frees it. */
+char *afs_config_path(void);

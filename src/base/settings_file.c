@@ -246,15 +246,22 @@ static int load_file(struct afs_settings *settings, const char *path, struct afs
 	return rc < 0 ? afs_wrap(err, "configuration file %s", path) : 0;
 }
 
-int afs_settings_load_config(struct afs_settings *settings, struct afs_error *err)
+char *afs_config_path(void)
 {
 	const char *named = afs_getenv("AGENTFS_CONFIG");
 
 	if (named)
-		return load_file(settings, named, err);
+		return g_strdup(named);
 
 	g_autofree char *own = g_build_filename(g_get_user_config_dir(), CONFIG_NAME, NULL);
 	const char *path = g_file_test(own, G_FILE_TEST_EXISTS) ? own : "/etc/" CONFIG_NAME;
 
-	return g_file_test(path, G_FILE_TEST_EXISTS) ? load_file(settings, path, err) : 0;
+	return g_file_test(path, G_FILE_TEST_EXISTS) ? g_strdup(path) : NULL;
+}
+
+int afs_settings_load_config(struct afs_settings *settings, struct afs_error *err)
+{
+	g_autofree char *path = afs_config_path();
+
+	return path ? load_file(settings, path, err) : 0;
 }

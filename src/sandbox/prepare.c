@@ -7,6 +7,7 @@
 #include "sandbox/network.h"
 #include "sandbox/runtime.h"
 #include "sandbox/sandboxes.h"
+#include "store/aws_profile.h"
 #include "workspace/log.h"
 
 #define CLONES_AT_ONCE 16
@@ -70,6 +71,21 @@ int afs_sandbox_resolve_network(const struct afs_settings *settings, struct afs_
 	return afs_network_resolve(&request, &spec->network, err);
 }
 
+static void list_private_paths(struct afs_spec *spec)
+{
+	g_auto(GStrv) env = g_get_environ();
+	char *files[] = { afs_config_path(), afs_aws_config_path(env), afs_aws_credentials_path(env) };
+
+	g_ptr_array_add(spec->private_paths, g_strdup(spec->cache_dir));
+	if (g_path_is_absolute(spec->store))
+		g_ptr_array_add(spec->private_paths, g_strdup(spec->store));
+	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+		if (files[i] && access(files[i], F_OK) == 0)
+			g_ptr_array_add(spec->private_paths, g_canonicalize_filename(files[i], NULL));
+		g_free(files[i]);
+	}
+}
+
 int afs_sandbox_prepare(const struct afs_host *host, struct afs_spec *spec,
 			const struct afs_source_config *source, struct afs_source_report *ret_report,
 			struct afs_error *err)
@@ -82,6 +98,7 @@ int afs_sandbox_prepare(const struct afs_host *host, struct afs_spec *spec,
 			err, EINVAL,
 			"--traceparent is 00-TRACE-SPAN-FLAGS, with 32, 16 and 2 lower-case hex digits");
 	afs_spec_name(spec);
+	list_private_paths(spec);
 	spec->store_origin = g_strdup(host->store->origin);
 	if (afs_session_id_check(spec->id, err) < 0 || afs_runtime_find(runtime, &spec->runtime, err) < 0 ||
 	    afs_sandbox_resolve_network(host->settings, spec, err) < 0 ||

@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "fs/control.h"
+#include "fs/mount_table.h"
 #include "sandbox/image.h"
 #include "sandbox/scratch.h"
 
@@ -69,17 +70,49 @@ static int bind_read_only(const char *source, const char *target)
 	return mount(NULL, target, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL);
 }
 
-static int refuse_to_show_state(const char *shown, const char *state_dir, struct afs_error *err)
+/* A directory that is yet to be made counts too. */
+static char *resolve(const char *path)
 {
-	g_autofree char *outer = realpath(shown, NULL);
-	g_autofree char *inner = realpath(state_dir, NULL);
+	g_autofree char *real = realpath(path, NULL);
+	g_autofree char *parent = g_path_get_dirname(path);
 
-	if (outer && inner && g_str_has_prefix(inner, outer) &&
-	    (g_str_equal(outer, "/") || inner[strlen(outer)] == '/' || !inner[strlen(outer)]))
+	if (real || g_str_equal(parent, path))
+		return g_strdup(real ?: path);
+
+	g_autofree char *above = resolve(parent);
+	g_autofree char *name = g_path_get_basename(path);
+
+	return g_build_filename(above, name, NULL);
+}
+
+static bool would_show(const struct afs_root_config *config, const char *shown, const char *path)
+{
+	g_autofree char *outer = resolve(shown);
+	g_autofree char *inner = resolve(path);
+
+	for (size_t i = 0; !config->image && i < G_N_ELEMENTS(hidden); i++)
+		if (afs_path_is_within(inner, hidden[i]))
+			return false;
+	return afs_path_is_within(inner, outer);
+}
+
+static int refuse_to_show_private(const struct afs_root_config *config, const char *shown,
+				  struct afs_error *err)
+{
+	if (would_show(config, shown, config->state_dir))
 		return afs_fail(err, EINVAL,
 				"the sandbox would see the state directory %s, which lies in %s: "
 				"choose another --state-dir or --image",
-				state_dir, shown);
+				config->state_dir, shown);
+	for (guint i = 0; config->private_paths && i < config->private_paths->len; i++) {
+		const char *path = config->private_paths->pdata[i];
+
+		if (would_show(config, shown, path))
+			return afs_fail(err, EINVAL,
+					"the sandbox would see %s, which holds sessions or settings and lies "
+					"in %s: move it, or choose another --image",
+					path, shown);
+	}
 	return 0;
 }
 
@@ -101,7 +134,7 @@ static int show_host_path(const struct afs_root_config *config, const char *root
 		return g_file_get_contents(path, &content, &size, NULL)
 			       ? write_file(root, path, afs_bytes_at(content, size), err)
 			       : 0;
-	if (refuse_to_show_state(path, config->state_dir, err) < 0)
+	if (refuse_to_show_private(config, path, err) < 0)
 		return afs_error_result(err);
 	return bind_read_only(path, target) < 0 ? afs_fail_errno(err, "show the host's %s", path) : 0;
 }
@@ -176,7 +209,7 @@ static int show_image(const struct afs_root_config *config, const char *root, js
 
 	if (image_fd < 0 || root_fd < 0 || work_fd < 0)
 		return afs_fail_errno(err, "open the image %s", config->image);
-	if (refuse_to_show_state(config->image, config->state_dir, err) < 0)
+	if (refuse_to_show_private(config, config->image, err) < 0)
 		return afs_error_result(err);
 
 	/* By descriptor, since a comma or a colon in a path would be taken for syntax. */

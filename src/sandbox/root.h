@@ -1,6 +1,7 @@
 /* The files that a sandbox is given besides its workspace: a root, and /cache. */
 #pragma once
 
+#include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -13,7 +14,9 @@
 struct afs_root_config {
 	const char *dir; /* an empty place on a tmpfs that the runtime can reach */
 	const char *state_dir;
-	const char *image; /* from afs_image_resolve(); NULL for the host's toolchain */
+	const GPtrArray
+		*private_paths; /* a root that would show one, or state_dir, is refused. May be NULL */
+	const char *image;      /* from afs_image_resolve(); NULL for the host's toolchain */
 	const char *hostname;
 	uint64_t cache_bytes, memory_bytes;
 	uid_t host_uid; /* what AFS_SANDBOX_UID is to the caller */

@@ -26,6 +26,7 @@ const struct afs_spec_option afs_spec_table[] = {
 	{ ROW("cache_dir", TEXT, cache_dir, INTERNAL, NULL, NULL) },
 	{ ROW("store", TEXT, store, INTERNAL, NULL, NULL) },
 	{ ROW("store_options", LIST, store_options, INTERNAL, NULL, NULL) },
+	{ ROW("private_paths", LIST, private_paths, INTERNAL, NULL, NULL) },
 	{ ROW("store_origin", TEXT, store_origin, INTERNAL, NULL, NULL) },
 	{ ROW("fork_of", TEXT, fork_of, INTERNAL, NULL, NULL) },
 	{ ROW("imported", COUNT, imported, INTERNAL, NULL, NULL) },

@@ -13,6 +13,7 @@ struct afs_spec {
 	char *id; /* of the sandbox and of its session */
 	char *state_dir, *cache_dir, *store;
 	GPtrArray *store_options; /* how mount.agentfs reaches the store, as its arguments */
+	GPtrArray *private_paths; /* besides state_dir, what the root must not show */
 	char *store_origin;       /* its server, which the sandbox may not reach */
 	char *fork_of;            /* from, if it is a REF */
 	uint64_t imported;        /* 1 if from was a path, and has made the session */

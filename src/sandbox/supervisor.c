@@ -252,6 +252,7 @@ static int make_root(struct afs_supervisor *sup, struct afs_error *err)
 	struct afs_root_config config = {
 		.dir = sup->stage.dir,
 		.state_dir = sup->spec->state_dir,
+		.private_paths = sup->spec->private_paths,
 		.image = sup->spec->image_dir,
 		.hostname = AFS_SANDBOX_HOSTNAME,
 		.cache_bytes = sup->spec->cache_bytes,

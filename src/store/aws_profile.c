@@ -125,6 +125,16 @@ static char *file_path(char **env, const char *variable, const char *name)
 	return g_str_has_prefix(path, "~/") ? g_build_filename(home, path + 2, NULL) : g_strdup(path);
 }
 
+char *afs_aws_config_path(char **env)
+{
+	return file_path(env, "AWS_CONFIG_FILE", "config");
+}
+
+char *afs_aws_credentials_path(char **env)
+{
+	return file_path(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials");
+}
+
 /* As in AWS's tools, a file that cannot be found is empty. */
 static int load_section(const char *path, const char *section, GHashTable *settings, struct afs_error *err)
 {
@@ -173,8 +183,8 @@ const char *afs_aws_profile_name(char **env, const char *explicit)
 int afs_aws_profile_load(char **env, const char *explicit, GHashTable **ret, struct afs_error *err)
 {
 	const char *name = afs_aws_profile_name(env, explicit);
-	g_autofree char *config = file_path(env, "AWS_CONFIG_FILE", "config");
-	g_autofree char *credentials = file_path(env, "AWS_SHARED_CREDENTIALS_FILE", "credentials");
+	g_autofree char *config = afs_aws_config_path(env);
+	g_autofree char *credentials = afs_aws_credentials_path(env);
 	g_autoptr(GHashTable) settings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 
 	int in_config = load_config(config, name, settings, err);

@@ -28,3 +28,7 @@ bool afs_aws_is_true(const char *text);
 const char *afs_aws_configured_endpoint(char **env, GHashTable *profile, const char *service);
 /* The caller frees it. */
 char *afs_aws_own_endpoint(const char *service, const char *region);
+
+/* Where AWS's two files would be. The caller frees each. */
+char *afs_aws_config_path(char **env);
+char *afs_aws_credentials_path(char **env);

@@ -95,3 +95,18 @@ def test_bad_images_are_refused(host):
     assert not list((host.state / "agentfs/images").iterdir())
     assert "docker save" in run(host, "node:22", "true", status=125).stderr
     assert "would see the state directory" in run(host, host.home, "true", status=2).stderr
+
+
+@pytest.mark.parametrize("option", ["--store", "--cache-dir"])
+def test_an_image_that_holds_sessions_is_refused(rig, host, option):
+    image = make_directory(rig.directory, "image")
+    (host.home / "link").symlink_to(image)
+    assert "would see" in run(host, image, "true", option, host.home / "link/new/data", status=2).stderr
+
+
+@pytest.mark.parametrize("variable", ["AGENTFS_CONFIG", "AWS_SHARED_CREDENTIALS_FILE"])
+def test_an_image_that_holds_settings_is_refused(rig, host, variable):
+    settings = make_directory(rig.directory, "image") / "settings"
+    settings.touch()
+    command = ["env", f"{variable}={settings}", "agentfs", "run", "--image", settings.parent, "--", "true"]
+    assert f"would see {settings}" in host.run(*command, status=2).stderr
