@@ -12,6 +12,9 @@
 #define DELEGATION_FIX                                                                                       \
 	"run it under `systemd-run --scope -p Delegate=yes` (with --user if you are not root), or give "     \
 	"--cgroup-parent a cgroup of yours that holds no process"
+#define VERSION_1_FIX                                                                                        \
+	"run as root with the cgroups writable, or have root give you a cgroup in each hierarchy and name "  \
+	"it with --cgroup-parent"
 
 enum {
 	CPU_PERIOD_US = 100000,
@@ -102,11 +105,26 @@ static int make_dir(const struct afs_cgroup *cgroup, const char *controller, str
 				controller);
 	if (mkdir(dir, 0755) == 0 || errno == EEXIST)
 		return 0;
-	return afs_fail(
-		err, errno, "limits cannot be enforced: cannot make %s (%s); %s", dir, g_strerror(errno),
-		cgroup->v2 ? DELEGATION_FIX
-			   : "run as root with the cgroups writable, or have root give you a cgroup in "
-			     "each hierarchy and name it with --cgroup-parent");
+	return afs_fail(err, errno, "limits cannot be enforced: cannot make %s (%s); %s", dir,
+			g_strerror(errno), cgroup->v2 ? DELEGATION_FIX : VERSION_1_FIX);
+}
+
+/* With version 1, runc and crun also join the hierarchies that hold no limit, and fail if they cannot. */
+static int check_all_hierarchies(const struct afs_cgroup *cgroup, struct afs_error *err)
+{
+	const char *controller = NULL;
+	json_t *dir = NULL;
+
+	json_object_foreach(cgroup->dirs, controller, dir)
+	{
+		g_autofree char *parent = g_path_get_dirname(json_string_value(dir));
+
+		if (access(parent, W_OK) < 0 && errno != ENOENT)
+			return afs_fail(err, errno,
+					"the runtime cannot make its cgroup in %s (%s): " VERSION_1_FIX,
+					parent, g_strerror(errno));
+	}
+	return 0;
 }
 
 /* Only some I/O schedulers have a weight, so this is the one limit that may be missing. */
@@ -130,6 +148,8 @@ int afs_cgroup_make(const struct afs_cgroup *cgroup, const struct afs_spec *spec
 	for (const char *const *controller = required; *controller; controller++)
 		if (make_dir(cgroup, *controller, err) < 0)
 			return afs_error_result(err);
+	if (!cgroup->v2 && !afs_spec_is_gvisor(spec) && check_all_hierarchies(cgroup, err) < 0)
+		return afs_error_result(err);
 
 	const char *weight = make_dir(cgroup, "blkio", &ignored) == 0 ? weight_file(cgroup) : NULL;
 

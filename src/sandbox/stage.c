@@ -6,18 +6,51 @@
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "base/program.h"
+#include "base/system.h"
 #include "fs/mount_table.h"
 
-/* Above every range that distributions and systemd give out. A sandbox's pair is chosen by its pid. */
+/* Above every range that distributions and systemd give out. */
 #define FIRST_HOST_ID 0x70000000U
+#define HOST_IDS 0x0f000000U
 #define IDS_EACH 2
 #define ROOTLESS_FIX "or run as root"
 
-/* The first of the pair that this sandbox gets of the user's subordinate ids. */
-static int choose_subordinate(const char *path, uid_t *ret, struct afs_error *err)
+struct id_range {
+	uid_t first, count;
+};
+
+/* Gives the first of a pair of ids that no other sandbox has. The claim is a socket's abstract name, which
+ * holds across state directories and ends with its last process. Other network namespaces do not see it, so
+ * the search starts at random. */
+static int claim_pair(const char *kind, struct id_range range, int *ret_fd, uid_t *ret, struct afs_error *err)
+{
+	AFS_AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	uint32_t pairs = range.count / IDS_EACH, start = 0;
+
+	afs_system.random(&start, sizeof(start));
+	for (uint64_t i = 0; i < pairs; i++) {
+		struct sockaddr_un name = { .sun_family = AF_UNIX };
+
+		*ret = range.first + (uid_t)((start + i) % pairs) * IDS_EACH;
+		g_snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "agentfs-%s-%u", kind, *ret);
+		if (fd >= 0 && bind(fd, (struct sockaddr *)&name, sizeof(name)) == 0) {
+			*ret_fd = g_steal_fd(&fd);
+			return 0;
+		}
+		if (errno != EADDRINUSE)
+			return afs_fail_errno(err, "claim a %s for the sandbox", kind);
+	}
+	return afs_fail(err, EUSERS,
+			"other sandboxes have all %u of your subordinate %ss: remove one, or have root widen "
+			"your range in /etc/sub%s",
+			range.count, kind, kind);
+}
+
+static int read_subordinates(const char *path, struct id_range *ret, struct afs_error *err)
 {
 	g_autofree char *text = NULL;
 	g_autofree char *uid = g_strdup_printf("%u", geteuid());
@@ -35,7 +68,7 @@ static int choose_subordinate(const char *path, uid_t *ret, struct afs_error *er
 		    g_ascii_string_to_unsigned(fields[1], 10, 1, UINT32_MAX, &first, NULL) &&
 		    g_ascii_string_to_unsigned(g_strchomp(fields[2]), 10, IDS_EACH, UINT32_MAX, &count,
 					       NULL)) {
-			*ret = (uid_t)(first + (guint64)getpid() % (count / IDS_EACH) * IDS_EACH);
+			*ret = (struct id_range){ (uid_t)first, (uid_t)count };
 			return 0;
 		}
 	}
@@ -47,9 +80,9 @@ static int choose_subordinate(const char *path, uid_t *ret, struct afs_error *er
 
 int afs_stage_check_ids(struct afs_error *err)
 {
-	uid_t id;
+	struct id_range ids;
 
-	return choose_subordinate("/etc/subuid", &id, err) ?: choose_subordinate("/etc/subgid", &id, err);
+	return read_subordinates("/etc/subuid", &ids, err) ?: read_subordinates("/etc/subgid", &ids, err);
 }
 
 static bool map_ids(const char *program, pid_t pid, uid_t own, uid_t subordinate)
@@ -64,12 +97,15 @@ static bool map_ids(const char *program, pid_t pid, uid_t own, uid_t subordinate
 /* Only a process that stays outside the namespace can have its ids mapped. */
 static int become_root(struct afs_stage *stage, struct afs_error *err)
 {
+	struct id_range uids = { 0 }, gids = { 0 };
 	uid_t uid = 0, gid = 0;
 	int go[2], status = 0;
 	char byte = 0;
 
-	if (choose_subordinate("/etc/subuid", &uid, err) < 0 ||
-	    choose_subordinate("/etc/subgid", &gid, err) < 0)
+	if (read_subordinates("/etc/subuid", &uids, err) < 0 ||
+	    read_subordinates("/etc/subgid", &gids, err) < 0 ||
+	    claim_pair("uid", uids, &stage->uid_claim_fd, &uid, err) < 0 ||
+	    claim_pair("gid", gids, &stage->gid_claim_fd, &gid, err) < 0)
 		return afs_error_result(err);
 
 	pid_t self = getpid(), mapper = pipe2(go, O_CLOEXEC) < 0 ? -1 : fork();
@@ -97,6 +133,17 @@ static int become_root(struct afs_stage *stage, struct afs_error *err)
 				"newuidmap or newgidmap is missing or failed: install uidmap, " ROOTLESS_FIX);
 	stage->host_id = IDS_EACH;
 	stage->real_host_id = uid + 1;
+	return 0;
+}
+
+static int claim_host_ids(struct afs_stage *stage, struct afs_error *err)
+{
+	uid_t first = 0;
+
+	if (claim_pair("uid", (struct id_range){ FIRST_HOST_ID, HOST_IDS }, &stage->uid_claim_fd, &first,
+		       err) < 0)
+		return afs_error_result(err);
+	stage->host_id = stage->real_host_id = first + 1;
 	return 0;
 }
 
@@ -172,8 +219,7 @@ int afs_stage_enter(struct afs_stage *stage, const struct afs_spec *spec, struct
 	stage->workspaces = g_build_filename(stage->dir, "workspace", NULL);
 	stage->workspace = g_build_filename(stage->workspaces, spec->id, NULL);
 	stage->current = g_build_filename(stage->workspaces, "current", NULL);
-	stage->host_id = stage->real_host_id = FIRST_HOST_ID + (uid_t)getpid() * IDS_EACH + 1;
-	if (stage->rootless && become_root(stage, err) < 0)
+	if ((stage->rootless ? become_root(stage, err) : claim_host_ids(stage, err)) < 0)
 		return afs_error_result(err);
 	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
 		return afs_fail(
@@ -191,6 +237,8 @@ int afs_stage_bind_current(const struct afs_stage *stage, struct afs_error *err)
 
 void afs_stage_clear(struct afs_stage *stage)
 {
+	afs_closep(&stage->uid_claim_fd);
+	afs_closep(&stage->gid_claim_fd);
 	g_free(stage->dir);
 	g_free(stage->workspaces);
 	g_free(stage->workspace);

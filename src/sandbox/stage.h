@@ -15,9 +15,15 @@ struct afs_stage {
 	char *workspace, *current; /* in it */
 	/* What the sandbox's user and group are outside. Its root, which nothing runs as, is one less. */
 	uid_t host_id;
-	uid_t real_host_id; /* the same as the whole host sees it */
+	uid_t real_host_id;             /* the same as the whole host sees it */
+	int uid_claim_fd, gid_claim_fd; /* keep other sandboxes from those ids */
 	bool rootless;
 };
+
+#define AFS_STAGE_UNUSED                                                                                     \
+	{                                                                                                    \
+		.uid_claim_fd = -1, .gid_claim_fd = -1                                                       \
+	}
 
 /* Call it with one thread. An ordinary user becomes root of a new user namespace. Clear it whatever the
  * result. */

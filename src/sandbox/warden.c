@@ -104,6 +104,7 @@ int afs_supervise(int caller_fd)
 {
 	struct afs_supervisor sup = { .caller_fd = caller_fd,
 				      .dir_fd = -1,
+				      .stage = AFS_STAGE_UNUSED,
 				      .created_ms = afs_wall_ms(),
 				      .started_ms = afs_system.monotonic_ms() };
 	struct afs_error err;

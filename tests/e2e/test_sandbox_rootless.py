@@ -1,6 +1,7 @@
 """Sandboxes of an ordinary user, who is given ids and cgroups only within these tests."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -94,3 +95,26 @@ def test_a_user_who_lacks_either_is_told_the_fix(rig, user, ids, fix):
     give_ids(rig, ids)
     assert fix in user.run("agentfs", "run", "--session", "box", "--", "true", status=125).stderr
     assert "box" not in user.run("agentfs", "ls").stdout
+
+
+def test_no_two_sandboxes_share_an_id(rig, user, delegated):
+    give_ids(rig, f"user{USER}:{FIRST_ID}:4\n")
+    create = (*delegated, "agentfs", "sandbox", "create")
+    for name in ("one", "two"):
+        user.run(*create, name, user=ROOT)
+    uids = {user.json("sandbox", "inspect", name)["host_uid"] for name in ("one", "two")}
+    assert uids == {FIRST_ID + 1, FIRST_ID + 3}
+    assert "widen your range" in user.run(*create, "three", user=ROOT, status=1).stderr
+    user.run("agentfs", "sandbox", "rm", "one")
+    user.run(*create, "three", user=ROOT)
+
+
+def test_a_user_who_lacks_one_hierarchy_is_told_the_fix(rig, user, delegated):
+    give_ids(rig, f"user{USER}:{FIRST_ID}:{ID_COUNT}\n")
+    devices = re.search(r"(/sys/fs/cgroup/devices/\S+)/cgroup.procs", delegated[2])
+    if not devices:
+        pytest.skip("cgroup version 2 has one hierarchy")
+    os.chown(devices[1], ROOT, ROOT)
+    refusal = user.run(*delegated, "agentfs", "run", "--", "true", user=ROOT, status=125).stderr
+    assert devices[1] in refusal
+    assert "--cgroup-parent" in refusal
