@@ -65,8 +65,10 @@ static void finish_run(const struct afs_spec *spec, json_t *result)
 			      spec->state_dir, spec->id);
 	if (rc < 0 || check_saved(outcome, &err) < 0)
 		report_error(&err, 0);
-	if (outcome)
-		json_object_set(result, "durable", json_object_get(outcome, "durable"));
+	if (!outcome)
+		return;
+	json_object_set(result, "durable", json_object_get(outcome, "durable"));
+	json_object_set(result, "why_not_durable", json_object_get(outcome, "save_error"));
 }
 
 static int run_once(struct invocation *invocation)

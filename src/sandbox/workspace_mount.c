@@ -10,6 +10,7 @@
 #include "base/program.h"
 #include "fs/mount_table.h"
 
+#define BYTES_PER_INODE 4096
 #define COMPLAINT_BYTES 2048
 #define PROGRAM_PREFIX "agentfs: "
 
@@ -41,6 +42,9 @@ static GPtrArray *arguments(const struct afs_spec *spec, const struct afs_stage 
 	GPtrArray *words = g_ptr_array_new_with_free_func(g_free);
 
 	g_ptr_array_add(words, afs_program_path("mount.agentfs"));
+	/* Empty files cost the daemon and the host's disk too. First, so that --mount-options may differ. */
+	g_ptr_array_add(words, g_strdup_printf("--options=quota_inodes=%" PRIu64,
+					       spec->quota_bytes / BYTES_PER_INODE));
 	for (guint i = 0; i < spec->mount_options->len; i++)
 		g_ptr_array_add(words, g_strconcat("--options=", spec->mount_options->pdata[i], NULL));
 	g_ptr_array_extend(words, spec->store_options, (GCopyFunc)(void (*)(void))g_strdup, NULL);

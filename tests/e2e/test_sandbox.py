@@ -300,3 +300,16 @@ def test_a_thousand_cycles_leave_nothing(rig, host):
         box.remove()
     assert_nothing_left(host, our_processes(rig), cgroups)
     assert host.run("agentfs", "cat", "box", "cycles").stdout.split() == [str(n) for n in range(1000)]
+
+
+def test_the_quota_bounds_empty_files_too(host):
+    fill = "seq 300 | xargs touch"
+    assert "quota exceeded" in host.sandbox("box", "--quota", "1Mi").result(fill)["stderr"]
+    host.sandbox("roomy", "--quota", "1Mi", "--mount-options", "quota_inodes=400").sh(fill)
+
+
+def test_run_gives_a_reason_only_if_it_is_not_durable(rig, s3_store):
+    write = "head -c 16M /dev/urandom > big"
+    run = rig.host(s3_store).run("agentfs", "run", "--json", "--commit-wait", "1ms", "--", "sh", "-c", write)
+    result = json.loads(run.stdout)
+    assert (result["durable"], result["why_not_durable"]) == (True, None)
