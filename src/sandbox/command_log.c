@@ -65,6 +65,21 @@ static int newest_first(const void *a, const void *b)
 	return (first->written_ns < second->written_ns) - (first->written_ns > second->written_ns);
 }
 
+/* A command that still runs holds its log open, so the name alone would free no space. */
+static void drop(const char *path)
+{
+	AFS_AUTO_FD G_GNUC_UNUSED int emptied = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+
+	unlink(path);
+}
+
+static bool was_dropped(const struct stream_log *stream)
+{
+	struct stat st;
+
+	return fstat(stream->fd, &st) == 0 && st.st_nlink == 0;
+}
+
 /* Frees a quarter of the bound, so that this is seldom needed. */
 static void drop_oldest(struct afs_logs *logs)
 {
@@ -92,7 +107,7 @@ static void drop_oldest(struct afs_logs *logs)
 
 		seen += file->cost;
 		if (seen > SESSION_BYTES_MAX / 4 * 3)
-			unlink(file->path);
+			drop(file->path);
 		else
 			logs->room -= file->cost;
 		g_free(file->path);
@@ -145,6 +160,8 @@ static int append(struct afs_command_log *log, enum afs_stream which, struct afs
 		size = run_at(stream->total, bytes.size - done);
 		if (stream->total < AFS_LOG_STREAM_BYTES)
 			take_room(log->logs, size);
+		if (was_dropped(stream))
+			return -EDQUOT;
 		if (afs_pwrite_all(stream->fd, afs_bytes_at(bytes.data + done, size),
 				   position_of(stream->total)) < 0)
 			return -errno;

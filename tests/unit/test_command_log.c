@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include <cmocka.h>
+#include <fcntl.h>
 
 #include "base/io.h"
 #include "sandbox/command_log.h"
@@ -75,11 +76,31 @@ static void test_a_session_loses_its_oldest_logs(void **state G_GNUC_UNUSED)
 	assert_int_equal(read_page("9", 0, &page), -ENOENT);
 }
 
+static void test_a_dropped_log_takes_no_space_while_its_command_runs(void **state G_GNUC_UNUSED)
+{
+	struct afs_logs *logs = afs_logs_new(state_dir, "s");
+	struct afs_command_log *server = afs_command_log_new(logs, "server");
+	g_autofree char *path = g_build_filename(state_dir, "commands/s/server.stdout", NULL);
+
+	afs_command_log_add(server, AFS_STDOUT, afs_bytes_of_text("before"));
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	for (char id[] = "1"; *id <= '9'; ++*id)
+		write_log(logs, id, AFS_LOG_STREAM_BYTES);
+	afs_command_log_add(server, AFS_STDOUT, afs_bytes_of_text("after"));
+	assert_int_equal(lseek(fd, 0, SEEK_END), 0);
+	close(fd);
+	afs_command_log_free(server);
+	afs_logs_free(logs);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_pages_give_all_but_the_middle),
 		cmocka_unit_test(test_a_session_loses_its_oldest_logs),
+		cmocka_unit_test(test_a_dropped_log_takes_no_space_while_its_command_runs),
 	};
 
 	state_dir = g_dir_make_tmp("agentfs-logs-XXXXXX", NULL);
