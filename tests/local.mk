@@ -10,3 +10,10 @@ soak:
 	AGENTFS_BUILD=$(abs_top_builddir) $(abs_top_srcdir)/scripts/test -m soak
 
 EXTRA_DIST += .clang-format .clang-tidy CHANGELOG.md README.md docs pyproject.toml scripts tests/e2e
+
+# A sandbox's limits on cgroup v2, in qemu. GUEST_TESTS chooses other tests.
+.PHONY: check-cgroup2
+check-cgroup2: all
+	$(abs_top_srcdir)/tests/vm/check-cgroup2 $(abs_top_builddir) $(GUEST_TESTS)
+
+EXTRA_DIST += tests/vm
