@@ -11,7 +11,6 @@ import linux
 from harness import wait_until
 from linux import ROOT, USER
 from rig import make_directory
-from sandboxes import RUNTIMES
 from test_cgroups import count_forks, hold
 
 CGROUPS = Path("/sys/fs/cgroup")
@@ -80,8 +79,13 @@ def start_user_manager(host):
     return joining(cgroup / "init.scope", host.user)
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
-@pytest.mark.parametrize("user", [ROOT, USER], ids=["root", "user"])
+NEEDS_ROOT = pytest.mark.xfail(reason="runsc does not start for an ordinary user", strict=True)
+
+
+@pytest.mark.parametrize(
+    ("user", "runtime"),
+    [(ROOT, "runc"), (ROOT, "runsc"), (USER, "runc"), pytest.param(USER, "runsc", marks=NEEDS_ROOT)],
+)
 def test_limits_under_systemd(user_host, user, runtime):
     host = user_host(user)
     session = start_user_manager(host) if user != ROOT else ()
