@@ -1,5 +1,6 @@
 /* The audit log: JSON Lines in STATE_DIR/audit/SESSION.jsonl. Every record gets "time", "event", "session"
- * and "task_id", and its texts are redacted and bounded. Threads: all calls but afs_audit_free() may overlap. */
+ * and "task_id", and its texts are redacted and bounded. Threads: all calls but afs_audit_free() may overlap.
+ */
 #pragma once
 
 #include "base/error.h"
