@@ -12,7 +12,8 @@ STORE_LINK = libstore.a $(BASE_LINK) $(CURL_LIBS) $(CRYPTO_LIBS) $(DEFLATE_LIBS)
 CACHE_LINK = libcache.a $(STORE_LINK) $(SQLITE_LIBS) $(XXHASH_LIBS)
 WORKSPACE_LINK = libworkspace.a $(CACHE_LINK) $(ZSTD_LIBS)
 TRANSFER_LINK = libtransfer.a $(WORKSPACE_LINK)
-FS_LINK = libfs.a $(TRANSFER_LINK) $(FUSE_LIBS)
+SHARED_LINK = libshared.a $(WORKSPACE_LINK)
+FS_LINK = libfs.a libshared.a $(TRANSFER_LINK) $(FUSE_LIBS)
 LIFECYCLE_LINK = liblifecycle.a $(FS_LINK)
 
 pkglibexec_PROGRAMS =
@@ -28,6 +29,7 @@ include src/store/local.mk
 include src/cache/local.mk
 include src/workspace/local.mk
 include src/transfer/local.mk
+include src/shared/local.mk
 include src/fs/local.mk
 include src/lifecycle/local.mk
 include src/sandbox/inside.mk
