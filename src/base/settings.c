@@ -59,6 +59,13 @@ const struct afs_setting afs_setting_table[] = {
 	{ ROW("noexec", MOUNT, FLAG, noexec, NULL, "forbid running programs from the mount") },
 	{ ROW("allow_other", MOUNT, FLAG, allow_other, NULL, "let root into an ordinary user's mount") },
 	{ ROW("foreground", MOUNT, FLAG, foreground, NULL, "do not detach; log to standard error") },
+	{ ROW("shared", MOUNT, FLAG, shared, NULL, "the source is BUCKET[:PREFIX], as for goofys") },
+	{ ROW("stat_cache_ttl", MOUNT, DURATION, stat_cache_ttl_ms, "DURATION",
+	      "shared: trust a listing this long (default 1m)") },
+	{ ROW("type_cache_ttl", MOUNT, DURATION, type_cache_ttl_ms, "DURATION",
+	      "shared: the most that the kernel keeps a name (default 1m)") },
+	{ ROW("dir_mode", MOUNT, MODE, dir_mode, "MODE", "shared: every directory's mode (default 0755)") },
+	{ ROW("file_mode", MOUNT, MODE, file_mode, "MODE", "shared: every file's mode (default 0644)") },
 	{ ROW("tier_after", SWEEP, AGE, tier_after_ms, "AGE",
 	      "tier a session idle this long (default 24h), or never") },
 	{ ROW("tier_class", SWEEP, CLASS, tier_class, "CLASS",
@@ -173,6 +180,19 @@ static int parse_text(const struct afs_setting *setting, const char *value, char
 	return 0;
 }
 
+/* goofys reads a number with no leading 0 as decimal, and chmod as octal, so that is refused. */
+static int parse_mode(const char *value, uint32_t *ret, struct afs_error *err)
+{
+	const char *digits = g_str_has_prefix(value, "0o") ? value + 2 : value;
+	guint64 mode = 0;
+
+	if (*value != '0' || !g_ascii_string_to_unsigned(digits, 8, 0, 0777, &mode, NULL))
+		return afs_fail(err, EINVAL,
+				"'%s' is not a mode from 0 to 0777 with a leading 0, such as 0644", value);
+	*ret = (uint32_t)mode;
+	return 0;
+}
+
 static int parse_value(const struct afs_setting *setting, const char *value, void *member,
 		       struct afs_error *err)
 {
@@ -213,6 +233,8 @@ static int parse_value(const struct afs_setting *setting, const char *value, voi
 					AFS_NO_ID - 1);
 		*(uint32_t *)member = (uint32_t)id;
 		return 0;
+	case AFS_SETTING_MODE:
+		return parse_mode(value, member, err);
 	default:
 		return parse_text(setting, value, member, err);
 	}
@@ -352,6 +374,8 @@ static char *value_as_typed(const struct afs_setting *setting, const void *membe
 		return g_strdup(*(char *const *)member);
 	if (setting->type == AFS_SETTING_ID)
 		return g_strdup_printf("%" PRIu32, *(const uint32_t *)member);
+	if (setting->type == AFS_SETTING_MODE)
+		return g_strdup_printf("%#" PRIo32, *(const uint32_t *)member);
 
 	int64_t number = *(const int64_t *)member;
 

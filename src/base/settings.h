@@ -26,6 +26,9 @@ struct afs_settings {
 	int64_t wait_ms, deadline_ms;
 	bool takeover, single_writer;
 	bool must_exist, read_only, foreground, allow_other, noexec;
+	bool shared; /* the source is goofys's BUCKET[:PREFIX] */
+	int64_t stat_cache_ttl_ms, type_cache_ttl_ms;
+	uint32_t dir_mode, file_mode;
 	int64_t tier_after_ms, expire_after_ms, drop_history_after_ms; /* or AFS_NEVER */
 	char *tier_class, *tier_when;
 	char *upstream_proxy, *deny_addresses;
@@ -52,7 +55,8 @@ struct afs_preset {
 #define AFS_SETTINGS_INIT                                                                                    \
 	{                                                                                                    \
 		.uid = AFS_NO_ID, .gid = AFS_NO_ID, .tier_after_ms = AFS_DAY_MS,                             \
-		.expire_after_ms = 7 * AFS_DAY_MS, .drop_history_after_ms = 7 * AFS_DAY_MS                   \
+		.expire_after_ms = 7 * AFS_DAY_MS, .drop_history_after_ms = 7 * AFS_DAY_MS,                  \
+		.stat_cache_ttl_ms = 60000, .type_cache_ttl_ms = 60000, .dir_mode = 0755, .file_mode = 0644  \
 	}
 
 void afs_settings_clear(struct afs_settings *settings);
@@ -79,6 +83,7 @@ enum afs_setting_type {
 	AFS_SETTING_DURATION,
 	AFS_SETTING_AGE, /* a duration, or "never" */
 	AFS_SETTING_ID,
+	AFS_SETTING_MODE,
 };
 
 struct afs_setting {
