@@ -59,6 +59,8 @@ static int bind_parameter(sqlite3_stmt *statement, int position, const struct af
 	if (position == 5)
 		return sqlite3_bind_blob64(statement, position, args->value.data, args->value.size,
 					   SQLITE_STATIC);
+	if (position > 5)
+		return sqlite3_bind_text(statement, position, args->texts[position - 6], -1, SQLITE_STATIC);
 	return sqlite3_bind_int64(statement, position, args->numbers[position - 2]);
 }
 
@@ -112,6 +114,18 @@ GBytes *afs_db_fetch(struct afs_db *db, const char *sql, const struct afs_db_arg
 	copy[size] = '\0';
 	check(db, sqlite3_reset(row));
 	return g_bytes_new_take(copy, size);
+}
+
+void afs_db_visit(struct afs_db *db, const char *sql, const struct afs_db_args *args,
+		  bool (*visit)(void *arg, struct sqlite3_stmt *row), void *arg)
+{
+	sqlite3_stmt *row = first_row(db, sql, args);
+
+	if (!row)
+		return;
+	while (visit(arg, row) && sqlite3_step(row) == SQLITE_ROW)
+		continue;
+	check(db, sqlite3_reset(row));
 }
 
 void afs_db_checkpoint(struct afs_db *db)

@@ -6,12 +6,14 @@
 #include "cache/id.h"
 
 struct afs_db;
+struct sqlite3_stmt;
 
 /* The parameters of a statement. */
 struct afs_db_args {
 	const struct afs_cache_id *id; /* ?1 */
 	int64_t numbers[3];            /* ?2, ?3, ?4 */
 	struct afs_bytes value;        /* ?5 */
+	const char *texts[3];          /* ?6, ?7, ?8 */
 };
 
 #define AFS_DB_ARGS(...) (&(const struct afs_db_args){ __VA_ARGS__ })
@@ -25,6 +27,9 @@ void afs_db_script(struct afs_db *db, const char *sql);
  * the first column of the first row, or else 0 and NULL. Bytes are followed by a terminator. */
 int64_t afs_db_run(struct afs_db *db, const char *sql, const struct afs_db_args *args);
 GBytes *afs_db_fetch(struct afs_db *db, const char *sql, const struct afs_db_args *args);
+/* Hands visit each row in turn, until it returns false. */
+void afs_db_visit(struct afs_db *db, const char *sql, const struct afs_db_args *args,
+		  bool (*visit)(void *arg, struct sqlite3_stmt *row), void *arg);
 /* Empties the write-ahead log into the database, and cuts both files to size. */
 void afs_db_checkpoint(struct afs_db *db);
 

@@ -22,7 +22,7 @@ void afs_reading_close(struct afs_reading *reading);
 AFS_DEFINE_AUTO(afs_reading, afs_reading_close)
 
 /* The caller unrefs *ret, which is shorter than size only where the object ends.
- * -ESTALE: that version has been replaced or deleted; the listings then know what is there now.
- * Otherwise -EWOULDBLOCK, -EINTR, or -EACCES and -EIO with call->err set. */
+ * -ESTALE: that version has been replaced or deleted; the listings have then forgotten it.
+ * Otherwise -EWOULDBLOCK, -EINTR, or -EIO with call->err set. */
 int afs_reading_read(struct afs_reading *reading, struct afs_call *call, uint64_t offset, size_t size,
 		     GBytes **ret);

@@ -3,7 +3,7 @@
  *
  * A path is a key relative to the store's prefix, without a slash at either end; the root is "".
  * Where `a` is beside `a/b` the directory has the name, and the object is hidden. So are keys with a segment
- * that is empty, ".", ".." or longer than NAME_MAX, and everything in a folder called _agentfs.
+ * that is empty, ".", "..", not UTF-8 or longer than NAME_MAX, and everything in a folder called _agentfs.
  *
  * Threads: all calls but afs_listings_free() may overlap. Those that take a call may give -EWOULDBLOCK,
  * -EINTR, or -EACCES and -EIO with call->err set. */
@@ -48,9 +48,15 @@ typedef bool afs_listed_visitor(void *arg, const char *name, const struct afs_li
 int afs_listings_read(struct afs_listings *listings, struct afs_call *call, const char *path, GString *cursor,
 		      afs_listed_visitor *visit, void *arg);
 
+/* Visits, by their paths, up to count of the files that follow path in the order of keys, in any directory.
+ * It makes no request and may leave some out, so it serves only for guesses. */
+void afs_listings_peek(struct afs_listings *listings, const char *path, unsigned count,
+		       afs_listed_visitor *visit, void *arg);
+
 /* These record what the store has just confirmed, and make no request. A listing that was under way
  * does not undo them. key is a path, or a path and '/' for a directory's marker. */
-void afs_listings_note_put(struct afs_listings *listings, const char *key, const struct afs_object_info *info);
+void afs_listings_note_put(struct afs_listings *listings, const char *key,
+			   const struct afs_object_info *info);
 /* The directories above key stay, even if empty, until they are listed again. For a marker's key, the
  * directory goes with all that was in it, whether or not it had a marker. */
 void afs_listings_note_removal(struct afs_listings *listings, const char *key);

@@ -25,6 +25,7 @@ struct fetch {
 struct afs_fetcher {
 	struct afs_store *store;
 	struct afs_cache *cache;
+	struct afs_fetch_origin origin;
 	int64_t deadline_ms;
 	size_t budget_bytes;
 	GThreadPool *threads;
@@ -59,7 +60,10 @@ static void run_fetch(void *item, void *arg)
 	struct afs_get range = { .offset = fetch->start, .length = fetch->end - fetch->start };
 	struct afs_error err;
 	GBytes *bytes = NULL;
-	int rc = afs_store_get(fetcher->store, fetch->key, &range, &bytes, NULL, &err);
+	const struct afs_fetch_origin *origin = &fetcher->origin;
+	struct afs_span span = { fetch->key, fetch->start, fetch->end };
+	int rc = origin->load ? origin->load(origin->arg, span, &bytes, &err)
+			      : afs_store_get(fetcher->store, fetch->key, &range, &bytes, NULL, &err);
 
 	g_mutex_lock(&fetcher->lock);
 	fetch->arrived = true;
@@ -72,9 +76,11 @@ static void run_fetch(void *item, void *arg)
 	g_cond_broadcast(&fetcher->arrival);
 	g_mutex_unlock(&fetcher->lock);
 
-	if (bytes && (fetch->flags & AFS_FETCH_BULK))
+	if (rc == 0 && origin->keep)
+		origin->keep(origin->arg, span, bytes);
+	else if (rc == 0 && (fetch->flags & AFS_FETCH_BULK))
 		afs_cache_write_bulk(fetcher->cache, fetch->key, fetch->start, afs_bytes_of(bytes));
-	else if (bytes && (fetch->flags & AFS_FETCH_TO_CACHE))
+	else if (rc == 0 && (fetch->flags & AFS_FETCH_TO_CACHE))
 		afs_cache_write_range(fetcher->cache, fetch->key, fetch->start, afs_bytes_of(bytes));
 
 	g_mutex_lock(&fetcher->lock);
@@ -94,6 +100,11 @@ struct afs_fetcher *afs_fetcher_new(struct afs_store *store, struct afs_cache *c
 	if (afs_system.threaded)
 		fetcher->threads = g_thread_pool_new(run_fetch, fetcher, THREADS_MAX, FALSE, NULL);
 	return fetcher;
+}
+
+void afs_fetcher_set_origin(struct afs_fetcher *fetcher, struct afs_fetch_origin origin)
+{
+	fetcher->origin = origin;
 }
 
 void afs_fetcher_free(struct afs_fetcher *fetcher)

@@ -21,6 +21,18 @@ enum afs_fetch_flags {
 /* Borrows store and cache. A wait ends after deadline_ms. */
 struct afs_fetcher *afs_fetcher_new(struct afs_store *store, struct afs_cache *cache, int64_t deadline_ms,
 				    size_t budget_bytes);
+
+/* Takes the place of the store and the cache, for objects that are named or kept in another way. */
+struct afs_fetch_origin {
+	/* -ENOENT: the object is gone. A positive result says that the bytes need not be kept. */
+	int (*load)(void *arg, struct afs_span span, GBytes **ret, struct afs_error *err);
+	/* Runs once those who waited have the bytes. */
+	void (*keep)(void *arg, struct afs_span span, GBytes *bytes);
+	void *arg;
+};
+
+/* Before the first request. */
+void afs_fetcher_set_origin(struct afs_fetcher *fetcher, struct afs_fetch_origin origin);
 /* Waits for running requests. */
 void afs_fetcher_free(struct afs_fetcher *fetcher);
 
