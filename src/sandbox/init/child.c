@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "sandbox/copy_stream.h"
@@ -16,20 +15,6 @@ static _Noreturn void give_up(uint32_t step)
 	uint32_t failure = step | (uint32_t)errno;
 
 	_exit(write(CHILD_FAILURE_FD, &failure, sizeof(failure)) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
-}
-
-/* So that the memory limit takes commands before it takes init. gVisor has one process on the host, and there
- * this changes nothing. */
-static bool volunteer_for_oom(void)
-{
-	static const char highest[] = "1000";
-
-	/* Until then its files in /proc are root's. */
-	prctl(PR_SET_DUMPABLE, 1);
-
-	int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-
-	return fd >= 0 && write(fd, highest, strlen(highest)) > 0;
 }
 
 static int run_builtin(char *const *argv)
@@ -49,7 +34,6 @@ void child_run(const struct afs_start *start, uint32_t tag, const int fds[CHILD_
 	if (guard_set_tag(tag) < 0 || setsid() < 0 ||
 	    (start->flags & AFS_START_TERMINAL && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
 		give_up(AFS_FAILED_PROCESS);
-	volunteer_for_oom();
 	if (chdir(start->workdir) < 0)
 		give_up(AFS_FAILED_WORKDIR);
 	clearenv();

@@ -97,7 +97,7 @@ static pid_t fork_child(struct channel *channel, const struct afs_start *start, 
 	    open_failure_socket(&channel->command, theirs) < 0)
 		return -1;
 
-	pid_t pid = fork();
+	pid_t pid = guard_fork();
 
 	if (pid == 0)
 		child_run(start, channel->id, theirs);

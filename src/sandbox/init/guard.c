@@ -10,6 +10,7 @@
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -103,6 +104,36 @@ bool guard_has_tag(pid_t pid, uint32_t tag)
 	return prlimit(pid, RLIMIT_RSS, NULL, &limit) == 0 && limit.rlim_max == untagged_limit - tag;
 }
 
+/* Opened while we are dumpable: afterwards the file is root's. */
+static int oom_score_fd = -1;
+static char own_oom_score[16];
+
+static bool set_oom_score(const char *score)
+{
+	return pwrite(oom_score_fd, score, strlen(score), 0) > 0;
+}
+
+static bool open_oom_score(void)
+{
+	oom_score_fd = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+	return read(oom_score_fd, own_oom_score, sizeof(own_oom_score) - 1) > 0;
+}
+
+/* The child inherits the score. To set its own it would have to be dumpable, while it has our memory and so
+ * other commands' variables. gVisor has one process on the host, and there the score changes nothing. */
+pid_t guard_fork(void)
+{
+	set_oom_score("1000");
+
+	pid_t pid = fork();
+	int code = errno;
+
+	if (pid != 0)
+		set_oom_score(own_oom_score);
+	errno = code;
+	return pid;
+}
+
 int guard_init(void)
 {
 	struct sock_fprog program = { sizeof(filter) / sizeof(*filter), filter };
@@ -116,6 +147,7 @@ int guard_init(void)
 	/* Commands must not inherit what our parent ignored. */
 	for (int number = 1; number < NSIG; number++)
 		signal(number, SIG_DFL);
+	open_oom_score();
 	if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return -1;
 	return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);

@@ -85,6 +85,8 @@ int processes_print(void);
 /* guard.c */
 /* Puts init beyond the reach of the processes that share its uid. Sets errno and returns -1 on failure. */
 int guard_init(void);
+/* Forks a child that the memory limit takes before it takes init. */
+pid_t guard_fork(void);
 /* Tags the calling process, for good. Fails as above. */
 int guard_set_tag(uint32_t tag);
 bool guard_has_tag(pid_t pid, uint32_t tag);
