@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define DIRECT_ALIGNMENT 4096
@@ -85,4 +86,12 @@ int afs_remove_tree(const char *path)
 	return nftw(path, remove_one, open_max, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT
 		       ? -errno
 		       : 0;
+}
+
+bool afs_path_names_fd(const char *path, int fd)
+{
+	struct stat named, held;
+
+	return stat(path, &named) == 0 && fstat(fd, &held) == 0 && named.st_dev == held.st_dev &&
+	       named.st_ino == held.st_ino;
 }

@@ -3,6 +3,8 @@
 
 #include <sys/uio.h>
 
+#include <stdbool.h>
+
 #include "base/bytes.h"
 
 /* -ENODATA: the file ends first. */
@@ -15,3 +17,6 @@ int afs_pwritev_all(int fd, struct iovec *parts, int count, uint64_t offset);
 
 /* Removes path and all below it, following no link and entering no other filesystem. It may be missing. */
 int afs_remove_tree(const char *path);
+
+/* False once the open file has been renamed, replaced or deleted. */
+bool afs_path_names_fd(const char *path, int fd);

@@ -39,17 +39,40 @@ static bool ends_within_line(int fd)
 	       afs_pread_all(fd, &last, 1, (uint64_t)st.st_size - 1) == 0 && last != '\n';
 }
 
-int afs_audit_open(const char *state_dir, const char *session, const char *task_id, struct afs_audit **ret,
-		   struct afs_error *err)
+static int open_log(const char *path, struct afs_error *err)
 {
-	g_autofree char *path = afs_audit_path(state_dir, session);
 	g_autofree char *dir = g_path_get_dirname(path);
 	int fd = g_mkdir_with_parents(dir, 0700) < 0
 			 ? -1
 			 : open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
 
+	return fd < 0 ? afs_fail_errno(err, "open the audit log %s", path) : fd;
+}
+
+/* Moves on to a new file if ours was renamed or deleted. */
+static int follow_rotation(struct afs_audit *audit, struct afs_error *err)
+{
+	if (afs_path_names_fd(audit->path, audit->fd))
+		return 0;
+
+	int fd = open_log(audit->path, err);
+
 	if (fd < 0)
-		return afs_fail_errno(err, "open the audit log %s", path);
+		return fd;
+	close(audit->fd);
+	audit->fd = fd;
+	audit->torn = ends_within_line(fd);
+	return 0;
+}
+
+int afs_audit_open(const char *state_dir, const char *session, const char *task_id, struct afs_audit **ret,
+		   struct afs_error *err)
+{
+	g_autofree char *path = afs_audit_path(state_dir, session);
+	int fd = open_log(path, err);
+
+	if (fd < 0)
+		return fd;
 	*ret = g_new(struct afs_audit, 1);
 	**ret = (struct afs_audit){ .path = g_steal_pointer(&path),
 				    .session = g_strdup(session),
@@ -111,9 +134,12 @@ static int append(struct afs_audit *audit, json_t *record, struct afs_error *err
 {
 	g_autofree char *text =
 		json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
-	g_autofree char *line = g_strconcat(audit->torn ? "\n" : "", text, "\n", NULL);
 
 	json_decref(record);
+	if (follow_rotation(audit, err) < 0)
+		return afs_error_result(err);
+
+	g_autofree char *line = g_strconcat(audit->torn ? "\n" : "", text, "\n", NULL);
 	/* O_APPEND overrides the offset. */
 	int rc = afs_pwrite_all(audit->fd, afs_bytes_of_text(line), 0) < 0
 			 ? afs_fail_errno(err, "write the audit log %s", audit->path)

@@ -2,9 +2,11 @@
 
 #include <stdio.h>
 
+#include "base/io.h"
 #include "sandbox/audit.h"
 
 struct afs_exec_history {
+	char *path;
 	FILE *file;
 	json_t *commands;
 };
@@ -13,13 +15,15 @@ int afs_exec_history_open(const char *state_dir, const char *session, struct afs
 			  struct afs_error *err)
 {
 	g_autofree char *path = afs_audit_path(state_dir, session);
-	FILE *file = fopen(path, "re");
+	g_autofree char *rotated = g_strconcat(path, ".1", NULL);
+	FILE *file = fopen(rotated, "re") ?: fopen(path, "re");
 
 	if (!file && errno == ENOENT)
 		return afs_fail(err, ENOENT, "there has been no sandbox %s on this host", session);
 	if (!file)
 		return afs_fail_errno(err, "open %s", path);
-	*ret = g_memdup2(&(struct afs_exec_history){ file, json_object() }, sizeof(**ret));
+	*ret = g_memdup2(&(struct afs_exec_history){ g_steal_pointer(&path), file, json_object() },
+			 sizeof(**ret));
 	return 0;
 }
 
@@ -41,7 +45,7 @@ static void add_record(json_t *commands, json_t *record)
 						 json_object_get(record, "duration_ms")));
 }
 
-json_t *afs_exec_history_read(struct afs_exec_history *history)
+static void read_to_end(struct afs_exec_history *history)
 {
 	g_autofree char *line = NULL;
 	size_t room = 0;
@@ -58,6 +62,19 @@ json_t *afs_exec_history_read(struct afs_exec_history *history)
 
 		add_record(history->commands, record);
 	}
+}
+
+json_t *afs_exec_history_read(struct afs_exec_history *history)
+{
+	FILE *next =
+		afs_path_names_fd(history->path, fileno(history->file)) ? NULL : fopen(history->path, "re");
+
+	read_to_end(history);
+	if (next) {
+		fclose(history->file);
+		history->file = next;
+		read_to_end(history);
+	}
 	return history->commands;
 }
 
@@ -67,5 +84,6 @@ void afs_exec_history_free(struct afs_exec_history *history)
 		return;
 	fclose(history->file);
 	json_decref(history->commands);
+	g_free(history->path);
 	g_free(history);
 }
