@@ -23,6 +23,14 @@ int afs_runtime_find(const char *name, char **ret, struct afs_error *err)
 	return 0;
 }
 
+int afs_runtime_check(const struct afs_spec *spec, struct afs_error *err)
+{
+	if (afs_spec_is_gvisor(spec) && geteuid() != 0)
+		return afs_fail(err, EPERM,
+				"a gVisor sandbox needs root: run as root, or use --runtime runc");
+	return 0;
+}
+
 /* Between fork and exec. A runtime that outlived us could make the cgroup again after its removal. A failure
  * to join shows in afs_cgroup_check_joined(). */
 static void prepare_child(void *entrances)

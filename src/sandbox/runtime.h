@@ -7,6 +7,8 @@
 
 /* The runtime's absolute path, which the caller frees. -ENOENT names the package. */
 int afs_runtime_find(const char *name, char **ret, struct afs_error *err);
+/* Refuses a runtime that cannot start for this user. */
+int afs_runtime_check(const struct afs_spec *spec, struct afs_error *err);
 
 struct afs_runtime_launch {
 	const struct afs_spec *spec;

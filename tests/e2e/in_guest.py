@@ -79,13 +79,7 @@ def start_user_manager(host):
     return joining(cgroup / "init.scope", host.user)
 
 
-NEEDS_ROOT = pytest.mark.xfail(reason="runsc does not start for an ordinary user", strict=True)
-
-
-@pytest.mark.parametrize(
-    ("user", "runtime"),
-    [(ROOT, "runc"), (ROOT, "runsc"), (USER, "runc"), pytest.param(USER, "runsc", marks=NEEDS_ROOT)],
-)
+@pytest.mark.parametrize(("user", "runtime"), [(ROOT, "runc"), (ROOT, "runsc"), (USER, "runc")])
 def test_limits_under_systemd(user_host, user, runtime):
     host = user_host(user)
     session = start_user_manager(host) if user != ROOT else ()

@@ -118,3 +118,9 @@ def test_a_user_who_lacks_one_hierarchy_is_told_the_fix(rig, user, delegated):
     refusal = user.run(*delegated, "agentfs", "run", "--", "true", user=ROOT, status=125).stderr
     assert devices[1] in refusal
     assert "--cgroup-parent" in refusal
+
+
+def test_gvisor_is_refused_with_the_fix(user):
+    run = ("agentfs", "run", "--session", "box", "--runtime", "runsc", "--", "true")
+    assert "run as root, or use --runtime runc" in user.run(*run, status=125).stderr
+    assert "box" not in user.run("agentfs", "ls").stdout
