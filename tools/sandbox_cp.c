@@ -6,10 +6,12 @@
 #include "sandbox_exec.h"
 
 static uint64_t size_max = 10 * AFS_GIB;
+static bool keep_git;
 
 static const struct command_option options[] = {
 	{ "max-size", 0, "SIZE", "refuse to write more than this on the host (10Gi; 0 for no limit)",
 	  .size = &size_max },
+	{ "keep-git", 0, NULL, "also copy out .git, from which git runs commands", .flag = &keep_git },
 	{ 0 },
 };
 
@@ -42,7 +44,7 @@ static int read_operands(struct invocation *invocation, struct afs_copy_request 
 
 static int run_cp(struct invocation *invocation)
 {
-	struct afs_copy_request request = { .bytes_max = size_max };
+	struct afs_copy_request request = { .bytes_max = size_max, .keep_git = keep_git };
 	g_autoptr(json_t) result = NULL;
 	g_autofree char *dir = NULL;
 	struct afs_error err;
@@ -63,6 +65,8 @@ static int run_cp(struct invocation *invocation)
 		report_warning("left out %" PRIu64 " %s", count_of(result, "skipped"),
 			       request.inwards ? "special files"
 					       : "special files and links that lead out of the copy");
+	if (count_of(result, "skipped_git"))
+		report_warning("left out .git, from which git runs commands (--keep-git keeps it)");
 	report_trouble(result);
 	return EXIT_SUCCESS;
 }

@@ -3,6 +3,7 @@ libbase_a_SOURCES = \
 	src/base/bytes.h \
 	src/base/cleanup.h \
 	src/base/error.c src/base/error.h \
+	src/base/git_name.c src/base/git_name.h \
 	src/base/io.c src/base/io.h \
 	src/base/log.c src/base/log.h \
 	src/base/parallel.c src/base/parallel.h \

@@ -29,6 +29,7 @@ struct walk {
 	struct afs_copy *copy;
 	struct afs_error *err;
 	unsigned depth;
+	uint64_t ignored_depth, ignored_bytes; /* of what the receiver leaves out */
 	DIR *dirs[DEPTH_MAX];
 	struct item items[DEPTH_MAX];
 };
@@ -283,6 +284,14 @@ static bool stays_inside(const char *target, unsigned depth)
 	return true;
 }
 
+static bool leaves_out_as_git(struct walk *walk, const char *path)
+{
+	bool is_git = walk->copy->is_git && walk->copy->is_git(path);
+
+	walk->copy->skipped_git += is_git;
+	return is_git;
+}
+
 static int receive_link(struct walk *walk, int dir_fd, const char *name, struct item item)
 {
 	char target[PATH_MAX], draft[NAME_MAX];
@@ -295,6 +304,8 @@ static int receive_link(struct walk *walk, int dir_fd, const char *name, struct 
 				   : afs_fail(walk->err, ELOOP, "it is a link to %s: copy that path instead",
 					      target);
 	}
+	if (leaves_out_as_git(walk, target))
+		return 0;
 	name_draft(draft);
 	if (symlinkat(target, dir_fd, draft) < 0)
 		return afs_fail_errno(walk->err, "make the link %s", name);
@@ -319,6 +330,22 @@ static int receive_item(struct walk *walk, int dir_fd, const char *name, struct 
 	return enter(walk, dir_fd, name, item);
 }
 
+static int ignore_item(struct walk *walk, const char *name, struct item item)
+{
+	char chunk[CHUNK_BYTES];
+	uint64_t size = S_ISREG(item.mode) || S_ISLNK(item.mode) ? item.size : 0;
+
+	if (walk->copy->bytes_max && size > walk->copy->bytes_max - walk->ignored_bytes)
+		return afs_fail(walk->err, EFBIG, "%s takes what is left out past the size limit", name);
+	walk->ignored_bytes += size;
+	walk->ignored_depth += S_ISDIR(item.mode);
+	walk->ignored_depth -= !item.mode;
+	for (; size > 0; size -= MIN(size, sizeof(chunk)))
+		if (get(walk, chunk, MIN(size, sizeof(chunk))) < 0)
+			return afs_error_result(walk->err);
+	return 0;
+}
+
 static int receive_next(struct walk *walk)
 {
 	int dir_fd = current_fd(walk, -1);
@@ -327,6 +354,8 @@ static int receive_next(struct walk *walk)
 
 	if (get(walk, &item, sizeof(item)) < 0 || get_text(walk, name, sizeof(name), item.name_size) < 0)
 		return afs_error_result(walk->err);
+	if (walk->ignored_depth || (item.mode && leaves_out_as_git(walk, name)))
+		return ignore_item(walk, name, item);
 	if (item.mode)
 		return !*name || is_dots(name) || strchr(name, '/') ? refuse_stream(walk)
 								    : receive_item(walk, dir_fd, name, item);

@@ -14,9 +14,12 @@ struct afs_copy {
 	/* The receiver leaves out links that lead out of what is copied, and lets no other user write. */
 	bool cautious;
 	uint64_t bytes_max; /* that the receiver writes; 0 for no limit */
+	/* The receiver leaves out the names, and the links to paths, that this is true of. May be NULL. */
+	bool (*is_git)(const char *path);
 
 	uint64_t files, bytes; /* so far */
 	uint64_t skipped;      /* links as above, and FIFOs, sockets and devices */
+	uint64_t skipped_git;
 };
 
 /* A link at path itself is sent as a link. */

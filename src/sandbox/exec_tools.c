@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/git_name.h"
 #include "base/settings.h"
 #include "sandbox/copy_stream.h"
 #include "sandbox/exec_client.h"
@@ -154,18 +155,25 @@ int afs_exec_copy(const char *dir, const struct afs_copy_request *request, json_
 			   .request = { .argv = request->inwards ? in : out, .timeout_ms = AFS_NEVER } };
 	g_autoptr(json_t) result = NULL;
 
+	if (!request->inwards && !request->keep_git && afs_path_has_git(request->source))
+		return afs_fail(err, EPERM, "git runs commands from .git: give --keep-git to copy %s",
+				request->source);
 	if (start_job(&job, request->inwards, err) < 0)
 		return afs_error_result(err);
 
-	struct afs_copy copy = { .stream = job.stream, .cautious = true, .bytes_max = request->bytes_max };
+	struct afs_copy copy = { .stream = job.stream,
+				 .cautious = true,
+				 .bytes_max = request->bytes_max,
+				 .is_git = request->keep_git ? NULL : afs_path_has_git };
 	int rc = request->inwards ? afs_copy_send(&copy, request->source, err)
 				  : afs_copy_receive(&copy, request->destination, name, err);
 
 	if (finish_job(&job, rc, &result, err) < 0)
 		return afs_error_result(err);
-	json_object_update_new(result, json_pack("{s:I, s:I, s:I}", "files_copied", (json_int_t)copy.files,
-						 "bytes_copied", (json_int_t)copy.bytes, "skipped",
-						 (json_int_t)copy.skipped));
+	json_object_update_new(result, json_pack("{s:I, s:I, s:I, s:I}", "files_copied",
+						 (json_int_t)copy.files, "bytes_copied",
+						 (json_int_t)copy.bytes, "skipped", (json_int_t)copy.skipped,
+						 "skipped_git", (json_int_t)copy.skipped_git));
 	*ret = g_steal_pointer(&result);
 	return 0;
 }

@@ -13,8 +13,10 @@ struct afs_copy_request {
 	 * from the workspace, so no link can lead to the host. */
 	const char *source, *destination;
 	uint64_t bytes_max; /* that it writes on the host; 0 for no limit */
+	bool keep_git;      /* on the way out */
 };
 
-/* The result is a command's, with "files_copied", "bytes_copied" and "skipped". SIGPIPE must be ignored. */
+/* The result is a command's, with "files_copied", "bytes_copied", "skipped" and "skipped_git". SIGPIPE must
+ * be ignored. */
 int afs_exec_copy(const char *dir, const struct afs_copy_request *request, json_t **ret,
 		  struct afs_error *err);

@@ -3,6 +3,7 @@
 
 #include <fnmatch.h>
 
+#include "base/git_name.h"
 #include "base/parallel.h"
 #include "transfer/trail.h"
 #include "transfer/walk.h"
@@ -260,7 +261,7 @@ static int sort_out(struct descent *descent, const char *name, struct place plac
 	place.chosen = place.chosen || is_chosen(request->paths, place.path);
 	if (!place.chosen && !(is_dir && may_hold_chosen(request->paths, place.path)))
 		return 0;
-	if (afs_name_is_git(name))
+	if (afs_path_has_git(name))
 		return omit(descent, &place, AFS_OMITTED_GIT);
 	if (class == CLASS_SPECIAL)
 		return omit(descent, &place, AFS_OMITTED_SPECIAL);

@@ -1,6 +1,8 @@
 /* What may leave a workspace, and the pace at which it is fetched. */
 #include "transfer/export.h"
 
+#include "base/git_name.h"
+
 #define FETCH_STEP_BYTES (32 * AFS_MIB)
 #define FETCH_LEAD_BYTES (48 * AFS_MIB)
 /* Each "name/.." in a link costs a lookup of the whole path. */
@@ -218,7 +220,7 @@ static int visit(void *arg, const struct afs_walk_entry *entry, struct afs_error
 
 	if (!is_selected(planner, entry))
 		return AFS_WALK_SKIP;
-	if (!request->keep_git && afs_name_is_git(entry->name))
+	if (!request->keep_git && afs_path_has_git(entry->name))
 		return note(planner, AFS_EXPORT_GIT, entry->path);
 	if (!S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode))
 		return note(planner, AFS_EXPORT_SPECIAL, entry->path);

@@ -1,5 +1,6 @@
 #include "transfer/git_config.h"
 
+#include "base/git_name.h"
 #include "transfer/walk.h"
 
 /* What may come before a key on its line, and is kept: a byte order mark and section headers. */

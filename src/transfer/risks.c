@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/git_name.h"
 #include "transfer/walk.h"
 
 /* Files and directories that a tool obeys without being asked to, at any depth. */

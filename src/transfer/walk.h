@@ -53,11 +53,6 @@ ssize_t afs_file_stream_read_data(struct afs_file_stream *stream, void *buffer, 
 /* Reads the next bytes, with zeros for holes. It fits struct afs_source, with the stream as arg. */
 ssize_t afs_file_stream_read(void *arg, void *buffer, size_t size, struct afs_error *err);
 
-/* Whether Linux, macOS or Windows could take this one name for ".git". */
-bool afs_name_is_git(const char *name);
-/* Whether any name in path is. */
-bool afs_path_has_git(const char *path);
-
 /* A file's size less its holes, to within a block. */
 static inline uint64_t afs_data_bytes(const struct stat *st)
 {

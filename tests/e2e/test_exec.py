@@ -2,12 +2,14 @@
 
 import fcntl
 import hashlib
+import json
 import os
 import pty
 import signal
 import struct
 import subprocess
 import termios
+from pathlib import Path
 
 import pytest
 
@@ -265,3 +267,58 @@ def test_cp_follows_no_link_to_the_host(box, tmp_path):
     assert "--max-size" in cp("box:huge", out, "--max-size", "1G", status=FAILURE)
     assert "No such file" in cp(tmp_path / "missing", "box:", status=FAILURE)
     cp(out, tmp_path, status=USAGE)
+
+
+def test_a_child_of_init_keeps_its_memory_private_until_it_runs_a_program(box, tmp_path):
+    """A builtin never runs one, and a copy that nobody reads holds it still."""
+    box.sh("truncate -s 8G /cache/big", "-e", "EARLIER=value")
+    copy = box.host.start("agentfs", "sandbox", "cp", "box:/cache/big", tmp_path / "big")
+    wait_until(lambda: any(tmp_path.iterdir()), "the copy to begin", every_s=0.002)
+    copy.send_signal(signal.SIGSTOP)
+    listing = box.sh("""
+        for p in /proc/[0-9]*; do
+            [ "$(cat $p/comm)" = "$(cat /proc/1/comm)" ] || continue
+            echo $(cat $p/oom_score_adj) $([ -r $p/mem ] && echo open || echo private)
+        done""")
+    copy.kill()
+    assert listing.splitlines() == ["900 private", "1000 private"]
+    assert box.sh("cat /proc/self/oom_score_adj") == "1000\n"
+
+
+def test_cp_leaves_out_git_unless_asked(box, tmp_path):
+    def cp(source, name, *flags, status=0):
+        return box.host.run("agentfs", "sandbox", "cp", source, tmp_path / name, *flags, status=status).stderr
+
+    def names(name):
+        return sorted(str(path.relative_to(tmp_path / name)) for path in (tmp_path / name).rglob("*"))
+
+    box.sh("""
+        mkdir -p t/.git/hooks t/sub; echo hook > t/.git/hooks/pre-commit; ln -s hooks t/.git/link
+        echo gitdir > t/sub/.GIT; ln -s .git/hooks t/door; echo 1 > t/.gitignore; echo 2 > t/sub/file""")
+    assert "--keep-git" in cp("box:t", "plain")
+    assert names("plain") == [".gitignore", "sub", "sub/file"]
+    assert (tmp_path / "plain/sub/file").read_text() == "2\n"
+    assert "--keep-git" in cp("box:t/.git", "plain", status=FAILURE)
+    assert not (tmp_path / "plain/.git").exists()
+    assert cp("box:t", "whole", "--keep-git") == ""
+    assert {".git/hooks/pre-commit", "sub/.GIT", "door"} < set(names("whole"))
+    box.host.run("agentfs", "sandbox", "cp", tmp_path / "whole", "box:back")
+    assert box.sh("cat back/.git/hooks/pre-commit") == "hook\n"
+
+
+def test_the_audit_log_is_rotated_by_renaming(box):
+    def commands(path):
+        records = map(json.loads, path.read_text().splitlines())
+        return [record["stdout"] for record in records if record["event"] == "exec"]
+
+    log = Path(box.description["audit_log"])
+    box.sh("echo one")
+    first = log.rename(f"{log}.2")
+    box.sh("echo two")
+    assert log.stat().st_mode & 0o777 == 0o600
+    second = log.rename(f"{log}.1")
+    assert "two" in box.command("logs").stdout
+    log.touch(0o600)  # as logrotate's "create" does
+    box.sh("echo three")
+    assert [commands(path) for path in (first, second, log)] == [["one\n"], ["two\n"], ["three\n"]]
+    assert all(word in box.command("logs", "--list").stdout for word in ("two", "three"))
