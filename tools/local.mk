@@ -25,7 +25,7 @@ agentfs_main_SOURCES += tools/proxy.c
 agentfs_main_LDADD = libsandbox.a libexec.a libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK) $(ARCHIVE_LIBS) $(GIT2_LIBS)
 
 pkglibexec_PROGRAMS += mount.agentfs
-mount_agentfs_SOURCES = $(TOOLS_COMMON) tools/mount_helper.c
+mount_agentfs_SOURCES = $(TOOLS_COMMON) tools/goofys.c tools/goofys.h tools/mount_helper.c
 mount_agentfs_LDADD = $(FS_LINK)
 
 # The programs find each other in their own directory, so those that people run are links to it.

@@ -59,7 +59,6 @@ const struct afs_setting afs_setting_table[] = {
 	{ ROW("noexec", MOUNT, FLAG, noexec, NULL, "forbid running programs from the mount") },
 	{ ROW("allow_other", MOUNT, FLAG, allow_other, NULL, "let root into an ordinary user's mount") },
 	{ ROW("foreground", MOUNT, FLAG, foreground, NULL, "do not detach; log to standard error") },
-	{ ROW("shared", MOUNT, FLAG, shared, NULL, "the source is BUCKET[:PREFIX], as for goofys") },
 	{ ROW("stat_cache_ttl", MOUNT, DURATION, stat_cache_ttl_ms, "DURATION",
 	      "shared: trust a listing this long (default 1m)") },
 	{ ROW("type_cache_ttl", MOUNT, DURATION, type_cache_ttl_ms, "DURATION",
@@ -325,7 +324,11 @@ int afs_settings_set_mount_options(struct afs_settings *settings, const char *li
 	for (char **option = options; *option; option++) {
 		char *value = *option;
 		char *name = strsep(&value, "=");
-		const struct afs_setting *setting = afs_setting_find(g_strstrip(name));
+
+		g_strstrip(name);
+
+		/* In fstab, goofys's options keep their dashes. */
+		const struct afs_setting *setting = afs_setting_find(name + strspn(name, "-"));
 
 		if (setting && setting->scope & (AFS_SCOPE_STORE | AFS_SCOPE_MOUNT)) {
 			if (afs_settings_set(settings, setting, value, err) < 0)
@@ -338,6 +341,23 @@ int afs_settings_set_mount_options(struct afs_settings *settings, const char *li
 			return afs_fail(err, EINVAL, "unknown option '%s'", name);
 		}
 	}
+	return 0;
+}
+
+int afs_settings_check_mount_kind(const struct afs_settings *settings, bool is_shared, struct afs_error *err)
+{
+	static const char *const of_shared[] = { "stat_cache_ttl", "type_cache_ttl", "dir_mode",
+						 "file_mode",      "lock_lease",     NULL };
+	static const char *const of_sessions[] = { "must_exist", "from",  "takeover",     "wait",
+						   "fsync",      "quota", "quota_inodes", NULL };
+
+	for (const struct afs_setting *s = afs_setting_table; s->name; s++)
+		if (afs_settings_has(settings, s) &&
+		    g_strv_contains(is_shared ? of_sessions : of_shared, s->name))
+			return afs_fail(err, EINVAL, "%s is only for %s", s->name,
+					is_shared ? "a session: leave it out"
+						  : "a shared mount: name it as s3://BUCKET/PREFIX, or give "
+						    "mount.agentfs --goofys");
 	return 0;
 }
 

@@ -26,7 +26,6 @@ struct afs_settings {
 	int64_t wait_ms, deadline_ms;
 	bool takeover, single_writer;
 	bool must_exist, read_only, foreground, allow_other, noexec;
-	bool shared; /* the source is goofys's BUCKET[:PREFIX] */
 	int64_t stat_cache_ttl_ms, type_cache_ttl_ms;
 	uint32_t dir_mode, file_mode;
 	int64_t tier_after_ms, expire_after_ms, drop_history_after_ms; /* or AFS_NEVER */
@@ -119,6 +118,9 @@ const struct afs_settings *afs_settings_for(const struct afs_settings *settings,
 /* Takes mount(8)'s comma-separated list, generic options included. sloppy skips unknown ones. */
 int afs_settings_set_mount_options(struct afs_settings *settings, const char *list, bool sloppy,
 				   struct afs_error *err);
+
+/* Refuses the options that mean nothing to a shared mount, or else to a session's. */
+int afs_settings_check_mount_kind(const struct afs_settings *settings, bool is_shared, struct afs_error *err);
 
 /* Fills what has not been given from the text of a configuration file. Checks all of the text. */
 int afs_settings_read_config(struct afs_settings *settings, const char *text, size_t size,
