@@ -6,12 +6,13 @@ libsandbox_a_SOURCES = \
 	src/sandbox/registry.c src/sandbox/registry.h \
 	src/sandbox/runtime.c src/sandbox/runtime.h \
 	src/sandbox/sandboxes.c src/sandbox/sandboxes.h \
+	src/sandbox/share.c src/sandbox/share.h \
 	src/sandbox/spec.c src/sandbox/spec.h \
 	src/sandbox/stage.c src/sandbox/stage.h \
 	src/sandbox/supervisor.c src/sandbox/supervisor.h \
 	src/sandbox/supervisor_control.c src/sandbox/supervisor_internal.h \
 	src/sandbox/warden.c \
-	src/sandbox/workspace_mount.c src/sandbox/workspace_mount.h
+	src/sandbox/child_mount.c src/sandbox/child_mount.h
 
 pkglibexec_PROGRAMS += agentfs-supervisor
 agentfs_supervisor_SOURCES = tools/supervisor.c

@@ -4,6 +4,7 @@
 
 #include "sandbox/root.h"
 #include "sandbox/seccomp.h"
+#include "sandbox/share.h"
 
 #define MASKED                                                                                               \
 	"/proc/acpi /proc/asound /proc/cmdline /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats " \
@@ -53,11 +54,11 @@ static json_t *namespaces(void)
 	return list;
 }
 
-static void add_bind(json_t *mounts, const char *source, const char *target)
+static void add_bind(json_t *mounts, const char *source, const char *target, bool read_only)
 {
-	json_array_append_new(mounts,
-			      json_pack("{s:s, s:s, s:s, s:[s, s, s]}", "type", "bind", "source", source,
-					"destination", target, "options", "rbind", "nosuid", "nodev"));
+	json_array_append_new(mounts, json_pack("{s:s, s:s, s:s, s:[s, s, s, s*]}", "type", "bind", "source",
+						source, "destination", target, "options", "rbind", "nosuid",
+						"nodev", read_only ? "ro" : NULL));
 }
 
 static json_t *words(const char *text)
@@ -84,7 +85,8 @@ static void add_tmpfs(json_t *mounts, const char *target, uint64_t bytes)
 	add_special(mounts, "tmpfs", target, options);
 }
 
-static json_t *mounts(const struct afs_spec *spec, const struct afs_stage *stage, const json_t *root)
+static json_t *mounts(const struct afs_spec *spec, const struct afs_stage *stage, const json_t *root,
+		      const GPtrArray *shares)
 {
 	g_autofree char *named = g_build_filename(AFS_SANDBOX_WORKSPACES, spec->id, NULL);
 	json_t *list = json_array();
@@ -101,16 +103,21 @@ static json_t *mounts(const struct afs_spec *spec, const struct afs_stage *stage
 	add_tmpfs(list, "/dev/shm", spec->shm_bytes);
 	add_tmpfs(list, "/tmp", spec->tmp_bytes);
 	json_array_extend(list, json_object_get(root, "mounts"));
-	add_bind(list, stage->workspaces, AFS_SANDBOX_WORKSPACES);
+	add_bind(list, stage->workspaces, AFS_SANDBOX_WORKSPACES, false);
 	if (afs_spec_is_gvisor(spec)) {
-		add_bind(list, stage->workspace, named);
-		add_bind(list, stage->workspace, AFS_SANDBOX_WORKDIR);
+		add_bind(list, stage->workspace, named, false);
+		add_bind(list, stage->workspace, AFS_SANDBOX_WORKDIR, false);
+	}
+	for (guint i = 0; i < shares->len; i++) {
+		const struct afs_share *share = shares->pdata[i];
+
+		add_bind(list, share->mount_point, share->path, !share->writable);
 	}
 	return list;
 }
 
 json_t *afs_oci_config(const struct afs_spec *spec, const struct afs_stage *stage, const json_t *root,
-		       const char *cgroup_path)
+		       const GPtrArray *shares, const char *cgroup_path)
 {
 	json_t *isolation = json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:o}", "namespaces", namespaces(),
 				      "uidMappings", id_mappings(stage->host_id), "gidMappings",
@@ -121,6 +128,6 @@ json_t *afs_oci_config(const struct afs_spec *spec, const struct afs_stage *stag
 	/* The root is read-only already. gVisor fails to make it so again, as it would drop nosuid. */
 	return json_pack("{s:s, s:s, s:{s:O, s:b}, s:o, s:o, s:o}", "ociVersion", "1.0.2", "hostname",
 			 AFS_SANDBOX_HOSTNAME, "root", "path", json_object_get(root, "root"), "readonly",
-			 false, "process", process(spec), "mounts", mounts(spec, stage, root), "linux",
-			 isolation);
+			 false, "process", process(spec), "mounts", mounts(spec, stage, root, shares),
+			 "linux", isolation);
 }

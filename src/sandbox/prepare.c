@@ -7,6 +7,7 @@
 #include "sandbox/network.h"
 #include "sandbox/runtime.h"
 #include "sandbox/sandboxes.h"
+#include "sandbox/share.h"
 #include "store/aws_profile.h"
 #include "workspace/log.h"
 
@@ -91,6 +92,7 @@ int afs_sandbox_prepare(const struct afs_host *host, struct afs_spec *spec,
 			struct afs_error *err)
 {
 	g_autofree char *runtime = g_steal_pointer(&spec->runtime);
+	g_autoptr(GPtrArray) shares = NULL;
 	struct afs_ref_name parent;
 
 	if (spec->traceparent && !afs_traceparent_is_valid(spec->traceparent))
@@ -101,7 +103,8 @@ int afs_sandbox_prepare(const struct afs_host *host, struct afs_spec *spec,
 	list_private_paths(spec);
 	spec->store_origin = g_strdup(host->store->origin);
 	if (afs_session_id_check(spec->id, err) < 0 || afs_runtime_find(runtime, &spec->runtime, err) < 0 ||
-	    afs_runtime_check(spec, err) < 0 || afs_sandbox_resolve_network(host->settings, spec, err) < 0 ||
+	    afs_runtime_check(spec, err) < 0 || afs_shares_parse(spec->shares, &shares, err) < 0 ||
+	    afs_sandbox_resolve_network(host->settings, spec, err) < 0 ||
 	    (spec->image && afs_image_resolve(spec->state_dir, spec->image, &spec->image_dir, err) < 0))
 		return afs_error_result(err);
 	if (!spec->from)

@@ -59,7 +59,7 @@ static char **arguments(const struct afs_runtime_launch *launch)
 int afs_runtime_start(const struct afs_runtime_launch *launch, pid_t *ret_pid, struct afs_error *err)
 {
 	static const char *const environment[] = { "PATH=" SYSTEM_PATH, NULL };
-	g_autoptr(json_t) config = afs_oci_config(launch->spec, launch->stage, launch->root,
+	g_autoptr(json_t) config = afs_oci_config(launch->spec, launch->stage, launch->root, launch->shares,
 						  afs_cgroup_oci_path(launch->cgroup));
 	g_autofree char *path = g_build_filename(launch->stage->dir, "config.json", NULL);
 	/* gVisor's own processes are the sandbox, so they start in the cgroup. Other runtimes put init there.

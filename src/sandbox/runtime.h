@@ -14,8 +14,9 @@ struct afs_runtime_launch {
 	const struct afs_spec *spec;
 	const struct afs_stage *stage;
 	const struct afs_cgroup *cgroup;
-	const json_t *root;  /* from afs_root_create() */
-	int wire_fd, log_fd; /* init's standard input and error */
+	const json_t *root;      /* from afs_root_create() */
+	const GPtrArray *shares; /* of struct afs_share, mounted */
+	int wire_fd, log_fd;     /* init's standard input and error */
 };
 
 /* The caller reaps *ret_pid. */

@@ -42,6 +42,8 @@ const struct afs_spec_option afs_spec_table[] = {
 	  .letter = 'e' },
 	{ ROW("allow", LIST, allow, FIXED, "RULE", "a host, wildcard or preset to reach; may be repeated") },
 	{ ROW("deny", LIST, deny, FIXED, "RULE", "an exception to --allow; may be repeated") },
+	{ ROW("share", LIST, shares, FIXED, "URL:/PATH[:rw]",
+	      "show s3://BUCKET/PREFIX at PATH, read-only unless :rw") },
 	{ ROW("cpus", CPUS, millicpus, LIVE, "NUMBER", "processor time"), .preset = "2", .least = 10,
 	  .most = 4096000 },
 	{ ROW("memory", SIZE, memory_bytes, LIVE, "SIZE", "memory, with no swap"), .preset = "4Gi",

@@ -25,6 +25,7 @@ struct afs_spec {
 	GPtrArray *env; /* NAME=VALUE */
 	GPtrArray *mount_options;
 	GPtrArray *allow, *deny;
+	GPtrArray *shares; /* as typed: see share.h */
 
 	uint64_t millicpus, memory_bytes, pids;
 	uint64_t quota_bytes, tmp_bytes, shm_bytes, cache_bytes;

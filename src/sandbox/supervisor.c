@@ -67,6 +67,11 @@ static void on_hangup(G_GNUC_UNUSED int fd, G_GNUC_UNUSED short what, void *arg)
 	afs_supervisor_end(arg, ECANCELED, "the command that started it has gone");
 }
 
+static struct afs_share *share_at(const struct afs_supervisor *sup, guint index)
+{
+	return sup->shares->pdata[index];
+}
+
 static void on_signal(int number, G_GNUC_UNUSED short what, void *arg)
 {
 	struct afs_supervisor *sup = arg;
@@ -77,11 +82,11 @@ static void on_signal(int number, G_GNUC_UNUSED short what, void *arg)
 	}
 	if (sup->runtime_pid > 0 && waitpid(sup->runtime_pid, NULL, WNOHANG) > 0)
 		sup->runtime_pid = 0;
-	/* One that has not yet mounted is heard of through its pipe. */
-	if (sup->mount.control_dir && sup->mount.pid > 0 && waitpid(sup->mount.pid, NULL, WNOHANG) > 0) {
-		sup->mount.pid = 0;
+	if (afs_child_mount_has_ended(&sup->mount))
 		afs_supervisor_end(sup, EIO, "its mount daemon ended");
-	}
+	for (guint i = 0; i < sup->shares->len; i++)
+		if (afs_child_mount_has_ended(&share_at(sup, i)->mount))
+			afs_supervisor_end(sup, EIO, "the mount daemon of one of its shares ended");
 }
 
 static int open_for_use(struct afs_supervisor *sup, struct afs_error *err)
@@ -90,12 +95,13 @@ static int open_for_use(struct afs_supervisor *sup, struct afs_error *err)
 
 	if (afs_cgroup_check_joined(sup->cgroup, err) < 0 ||
 	    afs_audit_record(sup->audit, "create",
-			     json_pack("{s:O, s:O, s:O, s:O, s:O, s:s*}", "runtime",
+			     json_pack("{s:O, s:O, s:O, s:O, s:O, s:o, s:s*}", "runtime",
 				       json_object_get(description, "runtime"), "image",
 				       json_object_get(description, "image"), "from",
 				       json_object_get(description, "from"), "limits",
 				       json_object_get(description, "limits"), "network",
-				       json_object_get(description, "network"), "traceparent",
+				       json_object_get(description, "network"), "shares",
+				       afs_shares_describe(sup->shares, false), "traceparent",
 				       sup->spec->traceparent),
 			     err) < 0 ||
 	    afs_supervisor_control_open(sup, err) < 0)
@@ -191,8 +197,8 @@ static int start_runtime(struct afs_supervisor *sup, struct afs_error *err)
 		return afs_fail_errno(err, "connect to the sandbox");
 
 	AFS_AUTO_FD int inside_fd = wire[1];
-	struct afs_runtime_launch launch = { sup->spec, &sup->stage, sup->cgroup,
-					     sup->root, inside_fd,   sup->runtime_log_fd };
+	struct afs_runtime_launch launch = { sup->spec,   &sup->stage, sup->cgroup,        sup->root,
+					     sup->shares, inside_fd,   sup->runtime_log_fd };
 
 	sup->wire_fd = wire[0];
 	return afs_runtime_start(&launch, &sup->runtime_pid, err);
@@ -230,7 +236,7 @@ static void on_mounted(G_GNUC_UNUSED int fd, G_GNUC_UNUSED short what, void *arg
 	struct afs_supervisor *sup = arg;
 	struct afs_error err;
 
-	if (afs_workspace_mount_await(&sup->mount, &sup->stage, &err) < 0 ||
+	if (afs_child_mount_await(&sup->mount, &err) < 0 ||
 	    (afs_spec_is_gvisor(sup->spec) ? start_runtime(sup, &err)
 					   : afs_stage_bind_current(&sup->stage, &err)) < 0 ||
 	    start_commands(sup, &err) < 0)
@@ -262,25 +268,80 @@ static int make_root(struct afs_supervisor *sup, struct afs_error *err)
 		.rootless = sup->stage.rootless,
 	};
 
-	return afs_root_create(&config, &sup->root, err)
-		       ?: afs_stage_seal_root(json_string_value(json_object_get(sup->root, "root")), err);
+	if (afs_root_create(&config, &sup->root, err) < 0)
+		return afs_error_result(err);
+
+	const char *root = json_string_value(json_object_get(sup->root, "root"));
+
+	for (guint i = 0; i < sup->shares->len; i++)
+		if (afs_share_make_place(share_at(sup, i), root, err) < 0)
+			return afs_error_result(err);
+	return afs_stage_seal_root(root, err);
 }
 
-/* What the host may refuse comes before the mount, so that a refusal creates no session. The runtime then
- * starts while the session opens, except for gVisor, which would not see the mount arrive. */
+/* The runtime starts while the session opens, except for gVisor, which would not see the mount arrive. */
+static int start_workspace(struct afs_supervisor *sup, struct afs_error *err)
+{
+	if (afs_child_mount_start_workspace(&sup->mount, sup->spec, &sup->stage, err) < 0 ||
+	    (!afs_spec_is_gvisor(sup->spec) && start_runtime(sup, err) < 0))
+		return afs_error_result(err);
+	event_base_once(sup->base, sup->mount.announce_fd, EV_READ, on_mounted, sup, NULL);
+	return chdir("/") < 0 ? afs_fail_errno(err, "chdir /") : 0;
+}
+
+static void on_share_mounted(int fd, G_GNUC_UNUSED short what, void *arg)
+{
+	struct afs_supervisor *sup = arg;
+	struct afs_error err;
+	guint index = 0;
+
+	while (share_at(sup, index)->mount.announce_fd != fd)
+		index++;
+	if (afs_share_await(share_at(sup, index), &err) < 0 ||
+	    (++sup->shares_mounted == sup->shares->len && start_workspace(sup, &err) < 0))
+		afs_supervisor_end(sup, err.code, err.msg);
+}
+
+static int start_shares(struct afs_supervisor *sup, struct afs_error *err)
+{
+	for (guint i = 0; i < sup->shares->len; i++) {
+		struct afs_share *share = share_at(sup, i);
+
+		if (afs_share_start(share, sup->spec, &sup->stage, err) < 0)
+			return afs_error_result(err);
+		event_base_once(sup->base, share->mount.announce_fd, EV_READ, on_share_mounted, sup, NULL);
+	}
+	return 0;
+}
+
+/* What the host or a share may refuse comes before the workspace, so that a refusal creates no session. */
 static int start(struct afs_supervisor *sup, struct afs_error *err)
 {
 	const struct afs_spec *spec = sup->spec;
 
-	if (make_cgroup(sup, err) < 0 || make_root(sup, err) < 0 ||
+	if (afs_shares_parse(spec->shares, &sup->shares, err) < 0 || make_cgroup(sup, err) < 0 ||
+	    make_root(sup, err) < 0 ||
 	    afs_audit_open(spec->state_dir, spec->id, spec->task, &sup->audit, err) < 0 ||
 	    afs_proxy_new(sup->base, spec->network, audit_connection, sup->audit, &sup->proxy, err) < 0 ||
-	    afs_workspace_mount_start(&sup->mount, spec, &sup->stage, err) < 0 ||
-	    (!afs_spec_is_gvisor(spec) && start_runtime(sup, err) < 0))
+	    (sup->shares->len ? start_shares : start_workspace)(sup, err) < 0)
 		return afs_error_result(err);
 	build_environment(sup);
-	event_base_once(sup->base, sup->mount.announce_fd, EV_READ, on_mounted, sup, NULL);
-	return chdir("/") < 0 ? afs_fail_errno(err, "chdir /") : 0;
+	return 0;
+}
+
+/* Ends every daemon, and gives the first failure to save. */
+static int finish_mounts(struct afs_supervisor *sup, struct afs_error *err)
+{
+	int rc = afs_child_mount_finish(&sup->mount, err);
+
+	for (guint i = 0; sup->shares && i < sup->shares->len; i++) {
+		struct afs_share *share = share_at(sup, i);
+		struct afs_error failure;
+
+		if (afs_child_mount_finish(&share->mount, &failure) < 0 && share->writable && rc == 0)
+			rc = afs_fail(err, failure.code, "the share at %s: %s", share->path, failure.msg);
+	}
+	return rc;
 }
 
 /* The workload dies first: one that waits on the mount cannot once the mount has gone. */
@@ -296,7 +357,7 @@ static json_t *stop(struct afs_supervisor *sup)
 	g_clear_pointer(&sup->commands, afs_exec_service_free);
 	g_clear_pointer(&sup->proxy, afs_proxy_free);
 
-	bool durable = afs_workspace_mount_finish(&sup->mount, &err) == 0;
+	bool durable = finish_mounts(sup, &err) == 0;
 
 	return json_pack("{s:s, s:b, s:o}", "reason", sup->end.msg, "durable", durable, "save_error",
 			 afs_json_text(durable ? NULL : err.msg));
@@ -305,7 +366,8 @@ static json_t *stop(struct afs_supervisor *sup)
 static void clear(struct afs_supervisor *sup)
 {
 	afs_audit_free(sup->audit);
-	afs_workspace_mount_clear(&sup->mount);
+	afs_child_mount_clear(&sup->mount);
+	g_clear_pointer(&sup->shares, g_ptr_array_unref);
 	afs_cgroup_free(sup->cgroup);
 	afs_closep(&sup->runtime_log_fd);
 	json_decref(sup->root);

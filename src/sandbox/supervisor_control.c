@@ -90,6 +90,7 @@ json_t *afs_supervisor_describe(const struct afs_supervisor *sup)
 			  "cache", json_deep_copy(json_object_get(sup->root, "cache")), "cgroup",
 			  afs_cgroup_describe(sup->cgroup), "audit_log", afs_json_text(audit), "pids",
 			  "warden", getppid(), "supervisor", getpid(), "mount", sup->mount.pid));
+	json_object_set_new(description, "shares", afs_shares_describe(sup->shares, true));
 	return description;
 }
 

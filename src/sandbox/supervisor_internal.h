@@ -4,8 +4,8 @@
 #include <event2/event.h>
 
 #include "sandbox/cgroup.h"
+#include "sandbox/share.h"
 #include "sandbox/stage.h"
-#include "sandbox/workspace_mount.h"
 
 /* Only the loop's thread touches it, unless a member says otherwise. */
 struct afs_supervisor {
@@ -16,7 +16,9 @@ struct afs_supervisor {
 	struct afs_stage stage;
 	struct afs_cgroup *cgroup; /* any thread */
 	uint64_t oom_kills;        /* as last counted */
-	struct afs_workspace_mount mount;
+	struct afs_child_mount mount;
+	GPtrArray *shares; /* of struct afs_share */
+	guint shares_mounted;
 	json_t *root;
 	char **environment;
 	pid_t runtime_pid; /* until it is reaped */

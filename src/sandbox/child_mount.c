@@ -1,4 +1,4 @@
-#include "sandbox/workspace_mount.h"
+#include "sandbox/child_mount.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -37,37 +37,29 @@ static void end_with_parent(void *parent)
 		_exit(EXIT_FAILURE);
 }
 
-static GPtrArray *arguments(const struct afs_spec *spec, const struct afs_stage *stage)
+static void add_copies(GPtrArray *words, const GPtrArray *more)
 {
-	GPtrArray *words = g_ptr_array_new_with_free_func(g_free);
-
-	g_ptr_array_add(words, afs_program_path("mount.agentfs"));
-	/* Empty files cost the daemon and the host's disk too. First, so that --mount-options may differ. */
-	g_ptr_array_add(words, g_strdup_printf("--options=quota_inodes=%" PRIu64,
-					       spec->quota_bytes / BYTES_PER_INODE));
-	for (guint i = 0; i < spec->mount_options->len; i++)
-		g_ptr_array_add(words, g_strconcat("--options=", spec->mount_options->pdata[i], NULL));
-	g_ptr_array_extend(words, spec->store_options, (GCopyFunc)(void (*)(void))g_strdup, NULL);
-	g_ptr_array_add(words, g_strconcat("--store=", spec->store, NULL));
-	g_ptr_array_add(words, g_strconcat("--state-dir=", spec->state_dir, NULL));
-	g_ptr_array_add(words, g_strdup_printf("--options=foreground,idmap=user,uid=%u,gid=%u,quota=%" PRIu64,
-					       stage->host_id, stage->host_id, spec->quota_bytes));
-	if (spec->fork_of)
-		g_ptr_array_add(words, g_strconcat("--from=", spec->fork_of, NULL));
-	g_ptr_array_add(words, g_strdup("--json"));
-	g_ptr_array_add(words, g_strdup(spec->id));
-	g_ptr_array_add(words, g_strdup(stage->workspace));
-	g_ptr_array_add(words, NULL);
-	return words;
+	for (guint i = 0; more && i < more->len; i++)
+		g_ptr_array_add(words, g_strdup(more->pdata[i]));
 }
 
-int afs_workspace_mount_start(struct afs_workspace_mount *mount, const struct afs_spec *spec,
-			      const struct afs_stage *stage, struct afs_error *err)
+int afs_child_mount_start(struct afs_child_mount *mount, const struct afs_spec *spec,
+			  const struct afs_stage *stage, const GPtrArray *first, const GPtrArray *last,
+			  struct afs_error *err)
 {
-	g_autoptr(GPtrArray) argv = arguments(spec, stage);
+	g_autoptr(GPtrArray) argv = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(GError) error = NULL;
 	pid_t self = getpid();
 
+	g_ptr_array_add(argv, afs_program_path("mount.agentfs"));
+	add_copies(argv, first);
+	add_copies(argv, spec->store_options);
+	g_ptr_array_add(argv, g_strconcat("--state-dir=", spec->state_dir, NULL));
+	g_ptr_array_add(argv, g_strdup_printf("--options=foreground,idmap=user,uid=%u,gid=%u", stage->host_id,
+					      stage->host_id));
+	g_ptr_array_add(argv, g_strdup("--json"));
+	add_copies(argv, last);
+	g_ptr_array_add(argv, NULL);
 	mount->log_start = lseek(STDERR_FILENO, 0, SEEK_END);
 	if (!g_spawn_async_with_pipes(NULL, (char **)argv->pdata, NULL, G_SPAWN_DO_NOT_REAP_CHILD,
 				      end_with_parent, &self, &mount->pid, NULL, &mount->announce_fd, NULL,
@@ -76,15 +68,42 @@ int afs_workspace_mount_start(struct afs_workspace_mount *mount, const struct af
 	return 0;
 }
 
-static void reap(struct afs_workspace_mount *mount)
+int afs_child_mount_start_workspace(struct afs_child_mount *mount, const struct afs_spec *spec,
+				    const struct afs_stage *stage, struct afs_error *err)
+{
+	g_autoptr(GPtrArray) first = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GPtrArray) last = g_ptr_array_new_with_free_func(g_free);
+
+	/* Empty files cost the daemon and the host's disk too. First, so that --mount-options may differ. */
+	g_ptr_array_add(first, g_strdup_printf("--options=quota_inodes=%" PRIu64,
+					       spec->quota_bytes / BYTES_PER_INODE));
+	for (guint i = 0; i < spec->mount_options->len; i++)
+		g_ptr_array_add(first, g_strconcat("--options=", spec->mount_options->pdata[i], NULL));
+	g_ptr_array_add(last, g_strconcat("--store=", spec->store, NULL));
+	g_ptr_array_add(last, g_strdup_printf("--quota=%" PRIu64, spec->quota_bytes));
+	if (spec->fork_of)
+		g_ptr_array_add(last, g_strconcat("--from=", spec->fork_of, NULL));
+	g_ptr_array_add(last, g_strdup(spec->id));
+	g_ptr_array_add(last, g_strdup(stage->workspace));
+	return afs_child_mount_start(mount, spec, stage, first, last, err);
+}
+
+bool afs_child_mount_has_ended(struct afs_child_mount *mount)
+{
+	if (!mount->control_dir || mount->pid <= 0 || waitpid(mount->pid, NULL, WNOHANG) <= 0)
+		return false;
+	mount->pid = 0;
+	return true;
+}
+
+static void reap(struct afs_child_mount *mount)
 {
 	if (mount->pid > 0)
 		TEMP_FAILURE_RETRY(waitpid(mount->pid, NULL, 0));
 	mount->pid = 0;
 }
 
-int afs_workspace_mount_await(struct afs_workspace_mount *mount, const struct afs_stage *stage,
-			      struct afs_error *err)
+int afs_child_mount_await(struct afs_child_mount *mount, struct afs_error *err)
 {
 	g_autoptr(GPtrArray) table = NULL;
 
@@ -101,15 +120,15 @@ int afs_workspace_mount_await(struct afs_workspace_mount *mount, const struct af
 		return afs_error_result(err);
 
 	const char *point = json_string_value(json_object_get(mount->description, "mount_point"));
-	const struct afs_mount *entry = afs_mount_table_holding(table, point ?: stage->workspace);
+	const struct afs_mount *entry = point ? afs_mount_table_holding(table, point) : NULL;
 
 	if (!entry || !afs_mount_is_ours(entry))
-		return afs_fail(err, EIO, "the workspace was unmounted while the sandbox started");
+		return afs_fail(err, EIO, "a mount went away while the sandbox started");
 	mount->control_dir = g_strdup(entry->source);
 	return 0;
 }
 
-int afs_workspace_mount_finish(struct afs_workspace_mount *mount, struct afs_error *err)
+int afs_child_mount_finish(struct afs_child_mount *mount, struct afs_error *err)
 {
 	g_autoptr(json_t) request = json_pack("{s:s}", "command", "umount");
 	g_autoptr(json_t) reply = NULL;
@@ -133,7 +152,7 @@ int afs_workspace_mount_finish(struct afs_workspace_mount *mount, struct afs_err
 			"saves anything that it had not");
 }
 
-void afs_workspace_mount_clear(struct afs_workspace_mount *mount)
+void afs_child_mount_clear(struct afs_child_mount *mount)
 {
 	afs_closep(&mount->announce_fd);
 	json_decref(mount->description);
