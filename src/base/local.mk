@@ -17,3 +17,5 @@ check_PROGRAMS += $(BASE_TESTS)
 TESTS += $(BASE_TESTS)
 tests_unit_test_settings_LDADD = $(BASE_LINK) $(CMOCKA_LIBS)
 tests_unit_test_units_LDADD = $(BASE_LINK) $(CMOCKA_LIBS)
+libbase_a_SOURCES += src/base/conflict_name.c src/base/conflict_name.h
+libbase_a_SOURCES += src/base/content_type.c src/base/content_type.h

@@ -59,6 +59,8 @@ const struct afs_setting afs_setting_table[] = {
 	{ ROW("noexec", MOUNT, FLAG, noexec, NULL, "forbid running programs from the mount") },
 	{ ROW("allow_other", MOUNT, FLAG, allow_other, NULL, "let root into an ordinary user's mount") },
 	{ ROW("foreground", MOUNT, FLAG, foreground, NULL, "do not detach; log to standard error") },
+	{ ROW("lock_lease", MOUNT, DURATION, lock_lease_ms, "DURATION",
+	      "shared: a dead holder's lock lapses after this (default 30s)") },
 	{ ROW("stat_cache_ttl", MOUNT, DURATION, stat_cache_ttl_ms, "DURATION",
 	      "shared: trust a listing this long (default 1m)") },
 	{ ROW("type_cache_ttl", MOUNT, DURATION, type_cache_ttl_ms, "DURATION",

@@ -26,7 +26,7 @@ struct afs_settings {
 	int64_t wait_ms, deadline_ms;
 	bool takeover, single_writer;
 	bool must_exist, read_only, foreground, allow_other, noexec;
-	int64_t stat_cache_ttl_ms, type_cache_ttl_ms;
+	int64_t stat_cache_ttl_ms, type_cache_ttl_ms, lock_lease_ms;
 	uint32_t dir_mode, file_mode;
 	int64_t tier_after_ms, expire_after_ms, drop_history_after_ms; /* or AFS_NEVER */
 	char *tier_class, *tier_when;

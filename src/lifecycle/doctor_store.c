@@ -1,15 +1,9 @@
 #include "base/system.h"
 #include "lifecycle/doctor_checks.h"
+#include "store/conditions.h"
 
 #define OWN_PREFIX "_agentfs/"
 #define MAX_SKEW_S 30
-
-static char *new_probe_key(void)
-{
-	g_autofree char *name = g_uuid_string_random();
-
-	return g_strconcat(OWN_PREFIX "doctor/", name, NULL);
-}
 
 static int note_listed(void *is_listed, G_GNUC_UNUSED const char *key,
 		       G_GNUC_UNUSED const struct afs_object_info *info, G_GNUC_UNUSED struct afs_error *err)
@@ -38,7 +32,7 @@ static int read_back(struct afs_store *store, const char *key, struct afs_error 
 
 enum afs_verdict afs_check_access(const struct afs_doctor_config *config, GString *message)
 {
-	g_autofree char *key = new_probe_key();
+	g_autofree char *key = afs_new_probe_key();
 	struct afs_error err, removal;
 
 	if (afs_store_put(config->store, key, afs_bytes_of_text(key), &(struct afs_put){ 0 }, NULL, &err) < 0)
@@ -50,67 +44,28 @@ enum afs_verdict afs_check_access(const struct afs_doctor_config *config, GStrin
 	return AFS_VERDICT(OK, message, "wrote, read, listed and removed an object");
 }
 
-/* A refusal that follows a retry may be of our own first attempt, which the content then shows. */
-static int write_if(struct afs_store *store, const char *key, const char *text, struct afs_put put,
-		    struct afs_error *err)
+enum afs_verdict afs_check_conditional_writes(const struct afs_doctor_config *config, GString *message)
 {
-	int rc = afs_store_put(store, key, afs_bytes_of_text(text), &put, NULL, err);
-	g_autoptr(GBytes) stored = NULL;
-
-	if (rc != -EEXIST && rc != -ESTALE)
-		return rc;
-	if (afs_store_get(store, key, &(struct afs_get){ 0 }, &stored, NULL, err) < 0)
-		return afs_error_result(err);
-	return afs_bytes_compare(afs_bytes_of(stored), afs_bytes_of_text(text)) == 0
-		       ? 0
-		       : afs_fail(err, -rc, "a write was refused though its condition held");
-}
-
-static enum afs_verdict probe_conditions(const struct afs_doctor_config *config, const char *key,
-					 GString *message)
-{
-	const struct afs_put create = { .create_only = true };
-	struct afs_store *store = config->store;
-	struct afs_object_info info;
+	enum afs_conditions enforced;
 	struct afs_error err;
-	int first = write_if(store, key, "first", create, &err);
-	int rc = first ?: write_if(store, key, "second", create, &err);
 
-	if ((rc == 0 || rc == -EOPNOTSUPP) && config->single_writer)
+	if (afs_store_probe_conditions(config->store, &enforced, &err) < 0)
+		return AFS_VERDICT(FAILED, message, "%s", err.msg);
+	if (enforced == AFS_CONDITIONS_NONE && config->single_writer)
 		return AFS_VERDICT(WARNING, message,
 				   "create-only writes are not enforced, so nothing stops a second writer");
-	if (rc == 0 || rc == -EOPNOTSUPP)
+	if (enforced == AFS_CONDITIONS_NONE)
 		return AFS_VERDICT(
 			FAILED, message,
 			"create-only writes are not enforced, so two writers could overwrite each other: use "
 			"another store, or set single_writer if only one process will ever write each "
 			"session");
-	if (first < 0 || rc != -EEXIST || afs_store_head(store, key, &info, &err) < 0)
-		return AFS_VERDICT(FAILED, message, "%s", err.msg);
-
-	rc = write_if(store, key, "third", (struct afs_put){ .if_match = info.etag }, &err);
-	if (rc < 0 && rc != -EOPNOTSUPP)
-		return AFS_VERDICT(FAILED, message, "%s", err.msg);
-	if (rc == 0)
-		rc = write_if(store, key, "fourth", (struct afs_put){ .if_match = info.etag }, &err);
-	if (rc == 0 || rc == -EOPNOTSUPP)
+	if (enforced == AFS_CONDITIONS_CREATE_ONLY)
 		return AFS_VERDICT(
 			WARNING, message,
 			"create-only writes are enforced, which keeps sessions safe, but If-Match is not: a "
 			"displaced writer may learn of it only when it next saves");
-	if (rc != -ESTALE)
-		return AFS_VERDICT(FAILED, message, "%s", err.msg);
 	return AFS_VERDICT(OK, message, "create-only and If-Match writes are enforced");
-}
-
-enum afs_verdict afs_check_conditional_writes(const struct afs_doctor_config *config, GString *message)
-{
-	g_autofree char *key = new_probe_key();
-	enum afs_verdict verdict = probe_conditions(config, key, message);
-	struct afs_error ignored; /* the access check has reported on removal */
-
-	afs_store_remove(config->store, (const char *[]){ key }, 1, &ignored);
-	return verdict;
 }
 
 enum afs_verdict afs_check_clock(const struct afs_doctor_config *config, GString *message)

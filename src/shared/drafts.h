@@ -17,6 +17,7 @@ struct afs_drafts;
 struct afs_drafts_config {
 	struct afs_locks_config locks;
 	const char *state_dir;
+	uint64_t staging_bytes; /* drafts that would together be larger give -ENOSPC; 0: no limit */
 	/* Hears what a key now is, whenever that is learnt under its lock or changed: info is NULL if there
 	 * is no object. A directory marker's key ends in '/'. Called on any thread; of the calls here it may
 	 * make only afs_draft_stat() and afs_drafts_stat(). May be NULL. */

@@ -15,8 +15,9 @@ struct afs_locks;
 struct afs_locks_config {
 	struct afs_store *store; /* borrowed; paths are its keys */
 	struct afs_store
-		*bucket;  /* borrowed; opened at afs_bucket_url(store). May be store, if that is the same. */
-	int64_t lease_ms; /* 0: the default */
+		*bucket; /* borrowed; opened at afs_bucket_url(store). May be store, if that is the same. */
+	const char *state_dir; /* remembers for a day that the store passed its trial; may be NULL */
+	int64_t lease_ms;      /* 0: the default */
 	bool single_writer; /* the user vouches for it, so conditions that the store lacks are done without */
 };
 
@@ -37,7 +38,8 @@ int afs_locks_open(const struct afs_locks_config *config, struct afs_locks **ret
 void afs_locks_free(struct afs_locks *locks);
 AFS_DEFINE_AUTO(afs_locks, afs_locks_free)
 
-/* The object need not exist. -EBUSY: another has it, whom call->err names. -EINTR: abandoned. */
+/* The object need not exist. -EBUSY: another has it, whom call->err names. -EINTR: abandoned.
+ * -ENOLCK: it was lost while held here, and those holders have not let go yet. */
 int afs_lock_take(struct afs_locks *locks, const char *path, enum afs_lock_patience patience,
 		  struct afs_call *call, struct afs_lock **ret);
 /* Once for each take; takes NULL. The last one waits for a request. If that fails, the lock lapses. */

@@ -38,3 +38,4 @@ tests_unit_test_store_retry_LDADD = $(STORE_LINK) $(CMOCKA_LIBS)
 tests_unit_test_store_settings_LDADD = $(STORE_LINK) $(CMOCKA_LIBS)
 tests_unit_test_store_sigv4_LDADD = $(STORE_LINK) $(CMOCKA_LIBS)
 tests_unit_test_store_xml_LDADD = $(STORE_LINK) $(CMOCKA_LIBS)
+libstore_a_SOURCES += src/store/conditions.c src/store/conditions.h

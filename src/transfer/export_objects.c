@@ -1,6 +1,6 @@
 /* Writes an export's files as plain objects. */
+#include "base/content_type.h"
 #include "base/parallel.h"
-#include "transfer/content_type.h"
 #include "transfer/export.h"
 
 /* Each holds a file in memory, or one part of a large one. */

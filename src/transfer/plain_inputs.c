@@ -1,4 +1,5 @@
 /* Takes in inputs. A first listing, which may be stale, says which paths need a closer look. */
+#include "base/conflict_name.h"
 #include "base/parallel.h"
 #include "transfer/ingest.h"
 #include "transfer/objects.h"
@@ -6,7 +7,6 @@
 
 #define FILE_MODE 0644
 #define DIRECTORY_MODE 0755
-#define SUFFIX_MAX 16
 /* An object that cannot be read ends a fetch, and the next goes on without it. */
 #define FETCHES_MAX 16
 
@@ -182,17 +182,11 @@ static int examine_task(void *arg, size_t index, struct afs_error *err)
 	return rc < 0 ? afs_fail(err, -rc, "%s", call.err.msg) : 0;
 }
 
-/* report.conflict-1.csv for report.csv. */
 static char *conflict_name(const char *name, unsigned number)
 {
-	const char *dot = strrchr(name, '.');
-	const char *suffix = dot && dot != name && strlen(dot) <= SUFFIX_MAX ? dot : "";
-	g_autofree char *tail = g_strdup_printf(".conflict-%u%s", number, suffix);
-	size_t stem = MIN(strlen(name) - strlen(suffix), NAME_MAX - strlen(tail));
+	g_autofree char *tag = g_strdup_printf("%u", number);
 
-	while (stem && (name[stem] & 0xc0) == 0x80) /* within a UTF-8 character */
-		stem--;
-	return g_strdup_printf("%.*s%s", (int)stem, name, tail);
+	return afs_conflict_name(name, tag);
 }
 
 /* Whether an object may have this path: it is free, or a directory is wanted and there. */

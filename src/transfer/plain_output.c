@@ -1,8 +1,8 @@
 /* Publishes output/. The digest of each upload is committed before the upload starts, so that after any crash
  * our own object can be told from someone else's. That commit also stops a writer that has been displaced. */
+#include "base/content_type.h"
 #include "base/parallel.h"
 #include "base/system.h"
-#include "transfer/content_type.h"
 #include "transfer/plain_internal.h"
 
 #define SETTLE_MS 5000

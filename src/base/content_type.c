@@ -1,4 +1,4 @@
-#include "transfer/content_type.h"
+#include "base/content_type.h"
 
 #include <glib.h>
 #include <string.h>

@@ -1,0 +1,186 @@
+/* Removing and renaming objects, and directory markers. */
+#include "shared/drafts_internal.h"
+
+static const struct afs_object_info no_object;
+
+static int remove_key(struct afs_drafts *drafts, const char *key, struct afs_error *err)
+{
+	if (afs_store_remove(drafts->store, &key, 1, err) < 0)
+		return afs_error_result(err);
+	afs_drafts_announce(drafts, key, &no_object);
+	return 0;
+}
+
+/* A DELETE takes no condition, so the lock is all that guards it. */
+static int remove_object(struct afs_drafts *drafts, const char *path, struct afs_lock *lock,
+			 struct afs_error *err)
+{
+	if (afs_lock_confirm(lock, err) < 0 || remove_key(drafts, path, err) < 0)
+		return afs_error_result(err);
+	afs_lock_note_version(lock, "");
+	return 0;
+}
+
+/* The caller holds the draft's mutex, and the same lock through a take of its own. */
+static void orphan(struct afs_draft *draft)
+{
+	if (!draft || draft->is_copy)
+		return;
+	draft->is_unlinked = true;
+	afs_draft_note_saved(draft, &draft->info);
+	afs_lock_release(g_steal_pointer(&draft->lock));
+
+	AFS_LOCKED(&draft->drafts->mutex);
+
+	afs_draft_unname(draft);
+}
+
+static GMutexLocker *hold_still(struct afs_draft *draft)
+{
+	return draft ? g_mutex_locker_new(&draft->mutex) : NULL;
+}
+
+int afs_drafts_unlink(struct afs_drafts *drafts, const char *path, struct afs_call *call)
+{
+	AFS_AUTO_CLAIM claim = { 0 };
+	AFS_AUTO(afs_lock) *lock = NULL;
+	struct afs_error err;
+	int rc = afs_drafts_claim(drafts, path, NULL, call, &claim)
+			 ?: afs_lock_take(drafts->locks, path, AFS_LOCK_RETRY, call, &lock);
+
+	if (rc < 0)
+		return rc;
+
+	AFS_AUTO(afs_draft) *draft = afs_draft_find(drafts, path);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) still = hold_still(draft);
+
+	/* Whoever has it open may go on using it. */
+	if (draft && afs_draft_load(draft, &err) < 0 && err.code != ESTALE && err.code != ENOSPC)
+		return afs_call_fail(call, &err);
+	if (remove_object(drafts, path, lock, &err) < 0)
+		return afs_call_fail(call, &err);
+	orphan(draft);
+	return 0;
+}
+
+/* Uploads source's bytes as to, in place of its object and its draft. */
+static int copy_to(struct afs_draft *source, const char *to, struct afs_lock *lock, bool no_replace,
+		   struct afs_object_info *ret, struct afs_error *err)
+{
+	struct afs_drafts *drafts = source->drafts;
+	AFS_AUTO(afs_draft) *replaced = afs_draft_find(drafts, to);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) still = hold_still(replaced);
+	struct afs_object_info old;
+
+	if (afs_object_look(drafts->store, to, &old, err) < 0)
+		return afs_error_result(err);
+	if (no_replace && (replaced || *old.etag))
+		return afs_fail(err, EEXIST, "%s exists", to);
+	if (*old.etag)
+		afs_lock_recall_version(lock, &old);
+	if (afs_draft_load(source, err) < 0 || afs_lock_confirm(source->lock, err) < 0 ||
+	    afs_upload_exactly(drafts->locks, lock, &(struct afs_upload){ to, source->file->fd, old.etag },
+			       ret, err) < 0)
+		return afs_error_result(err);
+	orphan(replaced);
+	afs_drafts_announce(drafts, to, ret);
+	return 0;
+}
+
+/* A version that another client has put there since the copy was made stays. */
+static int remove_original(struct afs_draft *draft, struct afs_error *err)
+{
+	struct afs_object_info now;
+
+	if (afs_object_look(draft->drafts->store, draft->path, &now, err) < 0)
+		return afs_error_result(err);
+	if (*now.etag && g_str_equal(now.etag, draft->info.etag))
+		return remove_object(draft->drafts, draft->path, draft->lock, err);
+	afs_drafts_announce(draft->drafts, draft->path, &now);
+	return 0;
+}
+
+static void give_name(struct afs_draft *draft, const char *path)
+{
+	AFS_LOCKED(&draft->drafts->mutex);
+
+	afs_draft_unname(draft);
+	g_free(draft->path);
+	draft->path = g_strdup(path);
+	g_hash_table_replace(draft->drafts->by_path, draft->path, draft);
+}
+
+int afs_drafts_rename(struct afs_drafts *drafts, const char *from, const char *to, bool no_replace,
+		      struct afs_call *call)
+{
+	AFS_AUTO_CLAIM claim = { 0 };
+	AFS_AUTO(afs_lock) *lock = NULL;
+	AFS_AUTO(afs_draft) *draft = NULL;
+	struct afs_object_info info;
+	struct afs_error err;
+
+	if (g_str_equal(from, to))
+		return 0;
+
+	int rc = afs_drafts_claim(drafts, from, to, call, &claim);
+
+	rc = rc ?: afs_lock_take(drafts->locks, to, AFS_LOCK_RETRY, call, &lock);
+	rc = rc ?: afs_draft_open_claimed(drafts, from, 0, call, &draft);
+	if (rc < 0)
+		return rc;
+
+	AFS_LOCKED(&draft->mutex);
+
+	if (draft->is_copy)
+		return afs_fail(&call->err, ESTALE, "another client has replaced %s", from);
+	rc = copy_to(draft, to, lock, no_replace, &info, &err) ?: remove_original(draft, &err);
+	if (rc < 0)
+		return rc == -EEXIST ? rc : afs_call_fail(call, &err);
+	give_name(draft, to);
+	afs_draft_note_saved(draft, &info);
+	afs_lock_release(draft->lock);
+	draft->lock = g_steal_pointer(&lock);
+	return 0;
+}
+
+int afs_drafts_mkdir(struct afs_drafts *drafts, const char *path, struct afs_call *call)
+{
+	g_autofree char *marker = g_strconcat(path, "/", NULL);
+	const struct afs_put put = { .content_type = "application/x-directory" };
+	struct afs_object_info info;
+	struct afs_error err;
+
+	if (afs_locks_check_path(drafts->locks, marker, &call->err) < 0)
+		return afs_error_result(&call->err);
+	if (!call->may_wait)
+		return -EWOULDBLOCK;
+	if (afs_store_put(drafts->store, marker, afs_bytes_of_text(""), &put, &info, &err) < 0)
+		return afs_call_fail(call, &err);
+	afs_drafts_announce(drafts, marker, &info);
+	return 0;
+}
+
+static int refuse_content(void *marker, const char *key, G_GNUC_UNUSED const struct afs_object_info *info,
+			  struct afs_error *err)
+{
+	return g_str_equal(key, marker) ? 0 : afs_fail(err, ENOTEMPTY, "%s is there", key);
+}
+
+int afs_drafts_rmdir(struct afs_drafts *drafts, const char *path, struct afs_call *call)
+{
+	g_autofree char *marker = g_strconcat(path, "/", NULL);
+	g_auto(GStrv) unsaved = afs_drafts_names(drafts, marker);
+	const struct afs_list list = { .prefix = marker, .limit = 2, .visit = refuse_content, .arg = marker };
+	struct afs_error err;
+
+	if (afs_locks_check_path(drafts->locks, marker, &call->err) < 0)
+		return afs_error_result(&call->err);
+	if (*unsaved)
+		return -ENOTEMPTY;
+	if (!call->may_wait)
+		return -EWOULDBLOCK;
+
+	int rc = afs_store_list(drafts->store, &list, &err) ?: remove_key(drafts, marker, &err);
+
+	return rc == 0 || rc == -ENOTEMPTY ? rc : afs_call_fail(call, &err);
+}

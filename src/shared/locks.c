@@ -1,0 +1,406 @@
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/parallel.h"
+#include "shared/lock_record.h"
+#include "shared/locks_internal.h"
+#include "store/conditions.h"
+#include "workspace/layout.h"
+#include "workspace/staging.h"
+#include "workspace/wait.h"
+
+#define TRIAL_FOLDER "trials"
+#define TRIAL_LIFE_MS (24 * 3600 * 1000)
+#define POLL_MIN_MS 10
+#define POLL_MAX_MS 500
+#define RENEWERS 8
+
+struct afs_locks {
+	struct afs_store *store, *bucket;
+	char *prefix, *owner, *holder;
+	int64_t lease_ms;
+	bool enforced;
+	GThread *renewer;
+
+	GMutex mutex;
+	GCond changed, stop;
+	GHashTable *by_path; /* mutex */
+	bool stopping;       /* mutex */
+};
+
+struct afs_lock {
+	struct afs_locks *locks;
+	char *path;
+	unsigned users; /* locks->mutex; 0 while it is being taken or released */
+	char *version;  /* locks->mutex */
+	_Atomic bool lost;
+	/* When the last write that succeeded was sent. The monotonic clock misses a suspend. */
+	_Atomic int64_t sent_ms, sent_wall_ms;
+
+	GMutex writing;
+	struct afs_lock_record record; /* writing */
+};
+
+static int64_t age_ms(const struct afs_lock *lock)
+{
+	int64_t running_ms = afs_system.monotonic_ms() - lock->sent_ms,
+		wall_ms = afs_wall_ms() - lock->sent_wall_ms;
+
+	return MAX(running_ms, wall_ms);
+}
+
+static bool is_ours(const struct afs_locks *locks, const struct afs_lock_record *record)
+{
+	return record->held && g_str_equal(record->owner, locks->owner);
+}
+
+/* -ESTALE: someone else wrote the record. */
+static int write_record(struct afs_lock *lock, struct afs_error *err)
+{
+	struct afs_locks *locks = lock->locks;
+
+	for (int tries = 0; tries <= AFS_BUSY_RETRIES; tries++) {
+		int64_t sent_ms = afs_system.monotonic_ms(), sent_wall_ms = afs_wall_ms();
+		int rc = afs_lock_record_write(locks->bucket, &lock->record, err);
+		struct afs_lock_record found;
+
+		if (rc == 0) {
+			lock->sent_ms = sent_ms;
+			lock->sent_wall_ms = sent_wall_ms;
+		}
+		if (rc != -ESTALE)
+			return rc;
+		/* What refused it may be an earlier write of ours, whose answer was lost. */
+		if (afs_lock_record_read(locks->bucket, lock->record.object, &found, err) < 0)
+			return afs_error_result(err);
+		if (!is_ours(locks, &found))
+			return afs_fail(err, ESTALE, "%s", *found.holder ? found.holder : "another process");
+		lock->record.stored = found.stored;
+	}
+	return afs_fail(err, EAGAIN, "the store keeps refusing to write the lock of %s", lock->path);
+}
+
+static int acquire(struct afs_lock *lock, struct afs_error *err)
+{
+	struct afs_locks *locks = lock->locks;
+	struct afs_lock_record *record = &lock->record;
+	g_autofree char *object = g_strconcat(locks->prefix, lock->path, NULL);
+
+	if (afs_lock_record_read(locks->bucket, object, record, err) < 0)
+		return afs_error_result(err);
+	if (afs_lock_record_left_ms(locks->bucket, record) && !is_ours(locks, record))
+		return afs_fail(err, EBUSY, "%s is locked by %s", lock->path, record->holder);
+
+	record->held = true;
+	record->taken_ms = afs_store_now_ms(locks->bucket);
+	record->lease_ms = locks->lease_ms;
+	g_strlcpy(record->object, object, sizeof(record->object));
+	g_strlcpy(record->owner, locks->owner, sizeof(record->owner));
+	g_strlcpy(record->holder, locks->holder, sizeof(record->holder));
+
+	int rc = write_record(lock, err);
+
+	if (rc != -ESTALE)
+		return rc;
+
+	g_autofree char *winner = g_strdup(err->msg);
+
+	return afs_fail(err, EBUSY, "%s is locked by %s", lock->path, winner);
+}
+
+static int renew_if_older(struct afs_lock *lock, int64_t limit_ms, struct afs_error *err)
+{
+	if (!lock->locks->enforced || (!lock->lost && age_ms(lock) < limit_ms))
+		return 0;
+
+	AFS_LOCKED(&lock->writing);
+	int rc = lock->lost || age_ms(lock) < limit_ms ? 0 : write_record(lock, err);
+
+	if (rc == -ESTALE) {
+		afs_log("the lock of %s lapsed, and was taken by %s", lock->path, err->msg);
+		lock->lost = true;
+	}
+	return lock->lost ? afs_fail(err, ENOLCK, "the lock of %s lapsed and another took it", lock->path)
+			  : rc;
+}
+
+int afs_lock_confirm(struct afs_lock *lock, struct afs_error *err)
+{
+	return renew_if_older(lock, lock->locks->lease_ms / 2, err);
+}
+
+static void discard(struct afs_lock *lock)
+{
+	AFS_LOCKED(&lock->locks->mutex);
+
+	g_hash_table_remove(lock->locks->by_path, lock->path);
+	g_cond_broadcast(&lock->locks->changed);
+	g_mutex_clear(&lock->writing);
+	g_free(lock->version);
+	g_free(lock->path);
+	g_free(lock);
+}
+
+void afs_lock_release(struct afs_lock *lock)
+{
+	struct afs_error err;
+
+	if (!lock)
+		return;
+	g_mutex_lock(&lock->locks->mutex);
+
+	bool last = --lock->users == 0;
+
+	g_mutex_unlock(&lock->locks->mutex);
+	if (!last)
+		return;
+
+	/* Not a DELETE, whose condition MinIO ignores. */
+	lock->record.held = false;
+
+	int rc = lock->locks->enforced && !lock->lost ? write_record(lock, &err) : 0;
+
+	if (rc < 0 && rc != -ESTALE)
+		afs_log("the lock of %s is left to lapse: %s", lock->path, err.msg);
+	discard(lock);
+}
+
+/* Returns 1 for a lock that is held here already, and 0 for a new one that has yet to be acquired. */
+static int join_or_add(struct afs_locks *locks, const char *path, struct afs_call *call,
+		       struct afs_lock **ret)
+{
+	AFS_LOCKED(&locks->mutex);
+	struct afs_lock *lock;
+
+	while ((lock = g_hash_table_lookup(locks->by_path, path)) && !lock->users) {
+		int rc = afs_call_wait(call, &locks->changed, &locks->mutex, AFS_NO_DEADLINE);
+
+		if (rc < 0)
+			return rc;
+	}
+	if (lock) {
+		lock->users++;
+	} else {
+		lock = g_new0(struct afs_lock, 1);
+		lock->locks = locks;
+		lock->path = g_strdup(path);
+		g_mutex_init(&lock->writing);
+		g_hash_table_insert(locks->by_path, lock->path, lock);
+	}
+	*ret = lock;
+	return lock->users > 0;
+}
+
+static int try_take(struct afs_locks *locks, const char *path, struct afs_call *call, struct afs_lock **ret,
+		    struct afs_error *err)
+{
+	struct afs_lock *lock = NULL;
+	int joined = join_or_add(locks, path, call, &lock);
+
+	if (joined < 0)
+		return afs_fail(err, -joined, "stopped waiting for the lock of %s", path);
+	/* A lost lock is not taken afresh for its old holders, who would write what they read before. */
+	if (joined && afs_lock_confirm(lock, err) < 0) {
+		afs_lock_release(lock);
+		return afs_error_result(err);
+	}
+	if (!joined && locks->enforced && acquire(lock, err) < 0) {
+		discard(lock);
+		return afs_error_result(err);
+	}
+
+	AFS_LOCKED(&locks->mutex);
+
+	lock->users += !joined;
+	g_cond_broadcast(&locks->changed);
+	*ret = lock;
+	return 0;
+}
+
+int afs_lock_take(struct afs_locks *locks, const char *path, enum afs_lock_patience patience,
+		  struct afs_call *call, struct afs_lock **ret)
+{
+	struct afs_retries retries = afs_retries_start(&(struct afs_contention){ 0 });
+	struct afs_error err;
+
+	if (afs_locks_check_path(locks, path, &call->err) < 0)
+		return afs_error_result(&call->err);
+	if (!call->may_wait)
+		return -EWOULDBLOCK;
+	for (int32_t pause_ms = POLL_MIN_MS;; pause_ms = MIN(2 * pause_ms, POLL_MAX_MS)) {
+		int rc = try_take(locks, path, call, ret, &err);
+
+		if (rc == 0)
+			return 0;
+		if (rc == -EINTR || (call->abandoned && call->abandoned(call->arg)))
+			return -EINTR;
+		if (patience == AFS_LOCK_WAIT && (rc == -EBUSY || rc == -ENOLCK))
+			afs_system.sleep_ms(g_random_int_range(pause_ms / 2, pause_ms));
+		else if (patience != AFS_LOCK_RETRY || rc != -EBUSY || !afs_retries_pause(&retries))
+			return afs_call_fail(call, &err);
+	}
+}
+
+void afs_lock_note_version(struct afs_lock *lock, const char *etag)
+{
+	AFS_LOCKED(&lock->locks->mutex);
+
+	g_free(lock->version);
+	lock->version = g_strdup(etag);
+}
+
+void afs_lock_recall_version(struct afs_lock *lock, struct afs_object_info *info)
+{
+	AFS_LOCKED(&lock->locks->mutex);
+
+	if (lock->version)
+		g_strlcpy(info->etag, lock->version, sizeof(info->etag));
+}
+
+/* One failure must not keep the others from being renewed, and the next round tries again. */
+static int renew_and_release(void *due, size_t index, struct afs_error *err)
+{
+	AFS_AUTO(afs_lock) *lock = ((GPtrArray *)due)->pdata[index];
+
+	renew_if_older(lock, lock->locks->lease_ms / 4, err);
+	return 0;
+}
+
+/* Waits a while, and takes those that are then due. NULL when it is time to stop. */
+static GPtrArray *await_due(struct afs_locks *locks)
+{
+	AFS_LOCKED(&locks->mutex);
+	GHashTableIter iter;
+	void *value;
+
+	if (!locks->stopping)
+		g_cond_wait_until(&locks->stop, &locks->mutex,
+				  g_get_monotonic_time() + locks->lease_ms * 1000 / 8);
+	if (locks->stopping)
+		return NULL;
+
+	GPtrArray *due = g_ptr_array_new();
+
+	for (g_hash_table_iter_init(&iter, locks->by_path); g_hash_table_iter_next(&iter, NULL, &value);) {
+		struct afs_lock *lock = value;
+
+		if (lock->users && !lock->lost && age_ms(lock) >= locks->lease_ms / 4) {
+			lock->users++;
+			g_ptr_array_add(due, lock);
+		}
+	}
+	return due;
+}
+
+static void *keep_renewing(void *locks)
+{
+	struct afs_error ignored;
+
+	for (GPtrArray *due; (due = await_due(locks)); g_ptr_array_unref(due))
+		if (due->len)
+			afs_parallel(due->len, RENEWERS, renew_and_release, due, &ignored);
+	return NULL;
+}
+
+static int try_store(const struct afs_locks_config *config, struct afs_error *err)
+{
+	g_autofree char *name = afs_name_in_store("passed", config->bucket);
+	g_autofree char *folder =
+		config->state_dir ? g_build_filename(config->state_dir, TRIAL_FOLDER, NULL) : NULL;
+	g_autofree char *passed = folder ? g_build_filename(folder, name, NULL) : NULL;
+	enum afs_conditions enforced;
+	struct stat st;
+
+	if (passed && stat(passed, &st) == 0 && ABS(afs_wall_ms() - st.st_mtime * 1000) < TRIAL_LIFE_MS)
+		return 0;
+	if (afs_store_probe_conditions(config->bucket, &enforced, err) < 0)
+		return afs_wrap(err, "locks need to write under %s/" AFS_OWN_PREFIX, config->bucket->url);
+	if (enforced != AFS_CONDITIONS_ALL)
+		return afs_fail(
+			err, EROFS,
+			"%s does not enforce conditional writes, so writers could overwrite each other: "
+			"set single_writer if nothing else will write there",
+			config->bucket->url);
+	if (passed && g_mkdir_with_parents(folder, 0700) == 0)
+		g_file_set_contents_full(passed, "", 0, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL);
+	return 0;
+}
+
+int afs_locks_open(const struct afs_locks_config *config, struct afs_locks **ret, struct afs_error *err)
+{
+	int64_t lease_ms = config->lease_ms ?: AFS_LOCK_LEASE_DEFAULT_MS;
+
+	if (lease_ms < AFS_LOCK_LEASE_MIN_MS || lease_ms > AFS_LOCK_LEASE_MAX_MS)
+		return afs_fail(err, EINVAL, "lock_lease must be from 1s to 1h");
+
+	int rc = try_store(config, err);
+
+	if (rc < 0 && !(config->single_writer && (rc == -EROFS || rc == -EACCES)))
+		return rc;
+
+	struct afs_locks *locks = g_new0(struct afs_locks, 1);
+	g_autofree char *host = g_str_to_ascii(g_get_host_name(), "C");
+
+	locks->store = config->store;
+	locks->bucket = config->bucket;
+	locks->prefix = afs_prefix_in_bucket(config->store, config->bucket);
+	locks->owner = g_uuid_string_random();
+	locks->holder = g_strdup_printf("process %d on %s", (int)getpid(), host);
+	locks->lease_ms = lease_ms;
+	locks->enforced = rc == 0;
+	locks->by_path = g_hash_table_new(g_str_hash, g_str_equal);
+	g_mutex_init(&locks->mutex);
+	g_cond_init(&locks->changed);
+	g_cond_init(&locks->stop);
+	locks->renewer = g_thread_new("locks", keep_renewing, locks);
+	*ret = locks;
+	return 0;
+}
+
+void afs_locks_free(struct afs_locks *locks)
+{
+	if (!locks)
+		return;
+	g_mutex_lock(&locks->mutex);
+	locks->stopping = true;
+	g_cond_signal(&locks->stop);
+	g_mutex_unlock(&locks->mutex);
+	g_thread_join(locks->renewer);
+
+	g_hash_table_unref(locks->by_path);
+	g_mutex_clear(&locks->mutex);
+	g_cond_clear(&locks->changed);
+	g_cond_clear(&locks->stop);
+	g_free(locks->prefix);
+	g_free(locks->owner);
+	g_free(locks->holder);
+	g_free(locks);
+}
+
+struct afs_store *afs_locks_store(const struct afs_locks *locks)
+{
+	return locks->store;
+}
+
+bool afs_locks_are_enforced(const struct afs_locks *locks)
+{
+	return locks->enforced;
+}
+
+int afs_locks_check_path(const struct afs_locks *locks, const char *path, struct afs_error *err)
+{
+	g_autofree char *fenced = g_strconcat("/", locks->prefix, path, "/", NULL);
+
+	if (strstr(fenced, "/" AFS_OWN_PREFIX))
+		return afs_fail(err, EPERM, "%s: the name _agentfs is reserved", path);
+	if (!g_utf8_validate(path, -1, NULL))
+		return afs_fail(err, EILSEQ, "an object's name must be UTF-8");
+	if (strlen(locks->prefix) + strlen(path) > AFS_KEY_MAX)
+		return afs_fail(err, ENAMETOOLONG, "a key may be at most %d bytes long", AFS_KEY_MAX);
+	return 0;
+}
+
+size_t afs_locks_room_for_path(const struct afs_locks *locks)
+{
+	return AFS_KEY_MAX - strlen(locks->prefix);
+}
