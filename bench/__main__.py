@@ -18,10 +18,11 @@ from .fixtures import Fixtures
 from .mount_suite import MountSuite
 from .results import Results
 from .sandbox_suite import SandboxSuite
+from .shared_suite import SharedSuite
 from .suite import Bench, Suite
 from .sweep_suite import SweepSuite
 
-SUITES: list[type[Suite]] = [MountSuite, CommandSuite, SweepSuite, SandboxSuite]
+SUITES: list[type[Suite]] = [MountSuite, CommandSuite, SweepSuite, SandboxSuite, SharedSuite]
 
 
 def names(text: str) -> list[str]:

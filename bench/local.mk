@@ -23,6 +23,7 @@ EXTRA_DIST += \
 	bench/sandbox_host.py \
 	bench/sandbox_suite.py \
 	bench/server_rate.py \
+	bench/shared_suite.py \
 	bench/subjects.py \
 	bench/suite.py \
 	bench/sweep_suite.py \

@@ -66,14 +66,15 @@ class System:
     def detach(self) -> None:
         self.run(["fusermount3", "-u", self.root])
 
-    def unmount(self) -> None:
+    def unmount(self, keep_local: bool = False) -> None:
         self.detach()
         for daemon in reversed(self._daemons):
             daemon.terminate()
             daemon.wait(PATIENCE_S)
         self._daemons.clear()
-        shutil.rmtree(self.local)
-        self.local.mkdir()
+        if not keep_local:
+            shutil.rmtree(self.local)
+            self.local.mkdir()
 
     def destroy(self) -> None:
         for pid in self._pids():

@@ -13,6 +13,7 @@ Outcome = Literal["met", "missed", "undecided"]
 EVERY_PEER = tuple(peer.name for peer in PEERS)
 # No target against peers is met in the absence of these.
 RIVALS = ("zerofs", "geesefs", "juicefs")
+PLAIN_PEERS = ("geesefs", "rclone", "goofys")
 MAX_PEAK_MB = 140
 UNITS: dict[Metric, str] = {
     "returned_s": "s",
@@ -89,7 +90,8 @@ class BeatsPeers:
         measured = f"{'over ' if best.is_lower_bound else ''}{best.value / ours:.2f} ({peer})"
         if ahead:
             return measured, "missed"
-        if absent := [name for name in RIVALS if name in self.peers and name not in theirs]:
+        needed = RIVALS if self.peers == EVERY_PEER else self.peers
+        if absent := [name for name in needed if name not in theirs]:
             return f"{measured}, without {', '.join(absent)}", "undecided"
         return measured, "met" if best.value > self.factor * ours else "undecided"
 
@@ -140,6 +142,12 @@ TARGETS: list[Target] = [
     AtMost("create-template", "returned_s", 0.35),
     BeatsPeers("exec", 5, peers=["runc"]),
     AtMost("idle", "each_mb", 15),
+    AtMost("shared-find", "requests", 25),
+    BeatsPeers("shared-find", peers=PLAIN_PEERS),
+    AtMost("shared-find-again", "requests", 0),
+    AtMost("shared-find-remounted", "requests", 0),
+    BeatsPeers("shared-read", 2, peers=PLAIN_PEERS),
+    BeatsPeers("shared-read-large", peers=PLAIN_PEERS),
 ]
 
 

@@ -14,3 +14,7 @@ libshared_a_SOURCES += src/shared/upload.c src/shared/upload.h
 libshared_a_SOURCES += src/shared/draft_file.c src/shared/draft_file.h
 libshared_a_SOURCES += src/shared/drafts.c src/shared/drafts.h src/shared/drafts_internal.h
 libshared_a_SOURCES += src/shared/draft_content.c src/shared/draft_names.c
+
+check_PROGRAMS += tests/unit/test_shared_reading
+TESTS += tests/unit/test_shared_reading
+tests_unit_test_shared_reading_LDADD = $(SHARED_LINK) $(CMOCKA_LIBS)
