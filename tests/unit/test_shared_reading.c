@@ -361,7 +361,7 @@ static int scribble(const char *path, const struct stat *st, int type, G_GNUC_UN
 	return file ? fclose(file) : 0;
 }
 
-static void expect_content(const char *path, const void *data, size_t size)
+static void expect_file(const char *path, const void *data, size_t size)
 {
 	struct afs_listed entry;
 
@@ -388,15 +388,15 @@ static void test_copies_are_used_unless_damaged(G_GNUC_UNUSED void **state)
 	for (size_t i = 0; i < size; i++)
 		data[i] = (char)(i % 251);
 	put("large", data, size);
-	expect_content("large", data, size);
+	expect_file("large", data, size);
 	remount(TTL_MS);
 	bucket.gets = 0;
-	expect_content("large", data, size);
+	expect_file("large", data, size);
 	unmount();
 	assert_int_equal(bucket.gets, 0);
 	assert_int_equal(nftw(dir, scribble, 16, FTW_PHYS), 0);
 	remount(TTL_MS);
-	expect_content("large", data, size);
+	expect_file("large", data, size);
 	assert_true(bucket.gets > 0);
 }
 
@@ -412,7 +412,7 @@ static void test_versions_never_mix(G_GNUC_UNUSED void **state)
 	memset(data, 1, 3 * AFS_MIB);
 	put("file", data, 3 * AFS_MIB);
 	assert_int_equal(afs_reading_read(reading, &call, 2 * AFS_MIB, 10, &bytes), -ESTALE);
-	expect_content("file", data, 3 * AFS_MIB);
+	expect_file("file", data, 3 * AFS_MIB);
 }
 
 static int requests_for_reading(int files, int stride)
@@ -421,7 +421,7 @@ static int requests_for_reading(int files, int stride)
 	for (int i = 0; i < files; i++) {
 		g_autofree char *key = g_strdup_printf("top/d0000/f%05d", 1000 + i * stride);
 
-		expect_content(key, key, strlen(key));
+		expect_file(key, key, strlen(key));
 	}
 	remount(TTL_MS);
 	return bucket.gets;
