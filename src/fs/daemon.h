@@ -1,4 +1,4 @@
-/* The daemon of one session mount. One a process, since it takes the signals. */
+/* The daemon of one mount. One a process, since it takes the signals. */
 #pragma once
 
 #include "base/settings.h"
@@ -11,7 +11,8 @@ struct afs_daemon;
 struct afs_daemon_config {
 	const struct afs_settings *settings;
 	struct afs_store *store;
-	const char *session;
+	const char *session; /* NULL for a shared mount of the store's plain objects */
+	struct afs_store *bucket; /* for a shared mount: the store at afs_bucket_url() */
 	const char *at; /* a commit or snapshot to mount read-only, or NULL */
 	const char *mount_point;
 };

@@ -9,20 +9,52 @@
 #include "fs/session_ops.h"
 #include "transfer/plain.h"
 
+/* Stands for a session's id in the names of a shared mount's socket and log. No id is like it. */
+#define AFS_SHARED_LABEL "+shared"
+
+/* Where a session and a shared mount differ, in the order of a daemon's life. */
+struct afs_daemon_kind {
+	/* Sets the callbacks of loop, and may make the daemon read-only. */
+	int (*open)(struct afs_daemon *daemon, struct afs_loop_config *loop, struct afs_error *err);
+	void (*give_up)(struct afs_daemon *daemon); /* the mount failed; may be NULL */
+	void (*start)(struct afs_daemon *daemon);
+	json_t *(*describe)(const struct afs_daemon *daemon);
+	void (*add_status)(struct afs_daemon *daemon, json_t *reply, bool with_problems);
+	void (*stop)(struct afs_daemon *daemon); /* no more requests will come */
+	/* One attempt to save everything. It may set remark to a fault that lost nothing. */
+	int (*close)(struct afs_daemon *daemon, struct afs_error *remark, struct afs_error *err);
+	/* These two follow a failed open too, and free follows the last command. */
+	void (*release)(struct afs_daemon *daemon);
+	void (*free)(struct afs_daemon *daemon);
+	const struct afs_control_command *commands;
+};
+
+extern const struct afs_daemon_kind afs_session_kind, afs_shared_kind;
+
 struct afs_daemon {
+	const struct afs_daemon_kind *kind;
+	const char *name; /* of its socket and log */
 	struct afs_daemon_config config;
-	bool read_only, created;
+	bool read_only;
 	char *mount_point;
 	char *log_path; /* NULL in the foreground */
-	char *rescued;  /* what became of an earlier mount's work, if it could not go into the session */
 	int log_fd;
 	int stop_fd; /* an eventfd that sends the daemon into closing */
 	struct afs_cache *cache;
 	struct afs_control *control;
+	struct afs_idmap idmap;
+	struct afs_loop *loop;
+
+	/* A session's. */
 	struct afs_session_fs fs;
 	struct afs_plain *plain; /* a read-only mount leaves it unattached */
-	struct afs_loop *loop;
 	struct afs_command_commits *command_commits;
+	bool created, published;
+	char *rescued;  /* what became of an earlier mount's work, if it could not go into the session */
+
+	/* A shared mount's. */
+	struct afs_shared_fs *shared;
+	char *why_read_only; /* if the user did not ask for it */
 
 	/* A command uses the loop or the workspace only with in_use read-locked and closing unset. */
 	GRWLock in_use;
@@ -32,11 +64,29 @@ struct afs_daemon {
 
 	GMutex lock;
 	GCond close_tried;
+	bool released; /* lock */
 	unsigned close_attempts;       /* lock */
 	struct afs_error close_result; /* lock: of the last attempt; code is 0 for success */
 };
 
-extern const struct afs_control_command afs_daemon_commands[];
+/* Whether a failure to save is worth another try. */
+bool afs_daemon_may_pass(int code);
+
+typedef int afs_mounted_step(struct afs_daemon *daemon, json_t *reply, struct afs_error *err);
+
+int afs_daemon_while_mounted(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply, struct afs_error *err);
+/* The same for a step that saves. If the daemon is closing, it waits for that instead. */
+int afs_daemon_sync_by(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply, struct afs_error *err);
+/* For struct afs_call, with the daemon as its arg. */
+bool afs_daemon_is_closing(void *arg);
+void afs_json_set_count(json_t *object, const char *name, uint64_t count);
+
+int afs_daemon_run_status(void *arg, const json_t *request, json_t *reply, struct afs_error *err);
+int afs_daemon_run_stats(void *arg, const json_t *request, json_t *reply, struct afs_error *err);
+int afs_daemon_run_umount(void *arg, const json_t *request, json_t *reply, struct afs_error *err);
+
+extern const struct afs_control_command afs_session_commands[];
+void afs_session_add_status(struct afs_daemon *daemon, json_t *reply, bool with_problems);
 
 /* Publishes output/, unless the mount is read-only. -EBADMSG: all is saved, but some file cannot be
  * published.
@@ -45,3 +95,5 @@ int afs_daemon_publish(struct afs_daemon *daemon, struct afs_call *call, struct 
 
 /* Brings in dirty mapped pages. The caller holds mount_lock, or in_use for writing. */
 int afs_daemon_flush_mapped(struct afs_daemon *daemon, struct afs_error *err);
+/* The same, taking mount_lock. */
+int afs_daemon_bring_in_mapped(struct afs_daemon *daemon, struct afs_error *err);

@@ -13,9 +13,11 @@
 	(FUSE_ATOMIC_O_TRUNC | FUSE_AUTO_INVAL_DATA | FUSE_WRITEBACK_CACHE | FUSE_HANDLE_KILLPRIV |          \
 	 FUSE_READDIRPLUS_AUTO)
 
-void afs_handshake_amend(const struct fuse_init_in *offer, struct fuse_init_out *reply)
+void afs_handshake_amend(const struct fuse_init_in *offer, bool sees_opens, struct fuse_init_out *reply)
 {
 	reply->flags = (reply->flags & ~(uint32_t)UNWANTED) | (offer->flags & WANTED);
+	if (sees_opens)
+		reply->flags |= offer->flags & FUSE_ATOMIC_O_TRUNC;
 	reply->max_write = AFS_TRANSFER_MAX;
 	reply->max_pages = (uint16_t)(AFS_TRANSFER_MAX / (size_t)getpagesize());
 	/* Reads that wait on the bucket must not use up the slots of those that need not, and a kernel that

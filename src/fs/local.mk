@@ -18,6 +18,9 @@ libfs_a_SOURCES = \
 	src/fs/ops_attributes.c src/fs/ops_data.c src/fs/ops_names.c \
 	src/fs/opcodes.c src/fs/opcodes.h \
 	src/fs/procfs.c src/fs/procfs.h \
+	src/fs/session_commands.c src/fs/session_daemon.c \
+	src/fs/shared_daemon.c src/fs/shared_files.c src/fs/shared_flock.c src/fs/shared_fs.h \
+	src/fs/shared_directories.c src/fs/shared_names.c src/fs/shared_nodes.c \
 	src/fs/spin.c src/fs/spin.h
 
 FS_TESTS = \

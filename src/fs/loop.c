@@ -24,6 +24,7 @@ enum {
 struct afs_loop {
 	struct fuse_session *session;
 	int device_fd, stop_fd, ended_fd;
+	bool sees_opens;
 	atomic_bool stopping;
 	GThread *reader;
 	GThreadPool *workers;
@@ -235,7 +236,7 @@ static void *read_requests(void *arg)
 static ssize_t write_reply(int fd, struct iovec *parts, int part_count, G_GNUC_UNUSED void *userdata)
 {
 	if (current && current->opcode == FUSE_INIT && part_count == 2)
-		afs_handshake_amend((const struct fuse_init_in *)(current->header + 1), parts[1].iov_base);
+		afs_handshake_amend((const struct fuse_init_in *)(current->header + 1), current->loop->sees_opens, parts[1].iov_base);
 	return writev(fd, parts, part_count);
 }
 
@@ -259,7 +260,7 @@ static struct fuse_session *new_session(const struct afs_loop_config *config)
 	char *words[] = { "agentfs", options, NULL };
 	struct fuse_args args = FUSE_ARGS_INIT(2, words);
 	struct fuse_session *session =
-		fuse_session_new(&args, config->ops, sizeof(*config->ops), config->userdata);
+		fuse_session_new(&args, &config->ops, sizeof(config->ops), config->userdata);
 
 	fuse_opt_free_args(&args);
 	return session;
@@ -298,6 +299,7 @@ int afs_loop_start(const struct afs_loop_config *config, struct afs_loop **ret, 
 	struct afs_loop *loop = g_new0(struct afs_loop, 1);
 
 	loop->device_fd = -1;
+	loop->sees_opens = config->ops.release != NULL;
 	loop->stop_fd = stop_fd;
 	loop->ended_fd = config->ended_fd;
 	loop->incoming = g_malloc(REQUEST_BYTES_MAX);

@@ -15,7 +15,7 @@
 struct afs_loop;
 
 struct afs_loop_config {
-	const struct fuse_lowlevel_ops *ops; /* create also serves O_TMPFILE: see afs_request_opcode() */
+	struct fuse_lowlevel_ops ops; /* create also serves O_TMPFILE: see afs_request_opcode() */
 	void *userdata;                      /* for fuse_req_userdata() */
 	const char *mount_point;
 	const char *source; /* what the mount table shows */
@@ -33,8 +33,8 @@ void afs_loop_free(struct afs_loop *loop);
 /* False once the last copy of the mount has gone. */
 bool afs_loop_is_connected(const struct afs_loop *loop);
 
-/* Make the kernel forget a name, or an inode's attributes and pages. They wait for requests in flight, so no
- * callback may call them. */
+/* Make the kernel forget a name, or an inode's attributes and pages. They wait for requests in flight, so a
+ * callback may call them only if it may wait, and the kernel holds no directory or page locked for it. */
 void afs_loop_invalidate_name(struct afs_loop *loop, uint64_t dir, const char *name);
 void afs_loop_invalidate_inode(struct afs_loop *loop, uint64_t node);
 

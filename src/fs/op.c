@@ -9,6 +9,11 @@ static bool abandoned(G_GNUC_UNUSED void *arg)
 	return afs_request_abandoned();
 }
 
+struct afs_call afs_request_call(void)
+{
+	return (struct afs_call){ .may_wait = afs_request_may_wait(), .abandoned = abandoned };
+}
+
 void afs_op_begin(struct afs_op *op, fuse_req_t req)
 {
 	const struct afs_session_fs *fs = fuse_req_userdata(req);
@@ -16,7 +21,7 @@ void afs_op_begin(struct afs_op *op, fuse_req_t req)
 	op->req = req;
 	op->ws = fs->ws;
 	op->idmap = &fs->idmap;
-	op->call = (struct afs_call){ .may_wait = afs_request_may_wait(), .abandoned = abandoned };
+	op->call = afs_request_call();
 }
 
 /* At most one line a second, since an outage fails every request alike. */
@@ -33,6 +38,7 @@ static void log_fault(const struct afs_error *err)
 static int errno_of_fault(int code)
 {
 	switch (code) {
+	case EBUSY:
 	case EDQUOT:
 	case EFBIG:
 	case EINTR:
@@ -45,18 +51,23 @@ static int errno_of_fault(int code)
 	}
 }
 
-bool afs_op_failed(struct afs_op *op, int rc)
+bool afs_request_failed(fuse_req_t req, const struct afs_call *call, int rc)
 {
 	if (rc >= 0)
 		return false;
-	if (rc == -EWOULDBLOCK && !op->call.may_wait) {
-		afs_request_defer(op->req);
+	if (rc == -EWOULDBLOCK && !call->may_wait) {
+		afs_request_defer(req);
 		return true;
 	}
-	if (op->call.err.code)
-		log_fault(&op->call.err);
-	fuse_reply_err(op->req, op->call.err.code || rc == -EAGAIN ? errno_of_fault(-rc) : -rc);
+	if (call->err.code)
+		log_fault(&call->err);
+	fuse_reply_err(req, call->err.code || rc == -EAGAIN ? errno_of_fault(-rc) : -rc);
 	return true;
+}
+
+bool afs_op_failed(struct afs_op *op, int rc)
+{
+	return afs_request_failed(op->req, &op->call, rc);
 }
 
 void afs_op_reply_status(struct afs_op *op, int rc)

@@ -9,6 +9,10 @@
 /* The kernel's cache lifetime: ten years. */
 #define AFS_FOREVER_S 315360000.0
 
+/* For the callbacks of any mount: a call on behalf of the request, and afs_op_failed() for it. */
+struct afs_call afs_request_call(void);
+bool afs_request_failed(fuse_req_t req, const struct afs_call *call, int rc);
+
 struct afs_op {
 	fuse_req_t req;
 	struct afs_workspace *ws;

@@ -7,21 +7,32 @@
 
 #include "base/cleanup.h"
 
-static bool mask_has_sigkill(const char *status, const char *label)
+static uint64_t mask_of(const char *status, const char *label)
 {
 	const char *line = strstr(status, label);
 
-	return line && (g_ascii_strtoull(line + strlen(label), NULL, 16) & (1U << (SIGKILL - 1)));
+	return line ? g_ascii_strtoull(line + strlen(label), NULL, 16) : 0;
+}
+
+static uint64_t deliverable_signals(pid_t tid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/status", tid);
+	g_autofree char *status = NULL;
+
+	if (!g_file_get_contents(path, &status, NULL, NULL))
+		return 0;
+	return (mask_of(status, "\nSigPnd:") | mask_of(status, "\nShdPnd:")) & ~mask_of(status, "\nSigBlk:");
 }
 
 /* The kernel turns any signal that will end a process into SIGKILL for each of its threads. */
 bool afs_thread_is_killed(pid_t tid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/status", tid);
-	g_autofree char *status = NULL;
+	return deliverable_signals(tid) & (1U << (SIGKILL - 1));
+}
 
-	return g_file_get_contents(path, &status, NULL, NULL) &&
-	       (mask_has_sigkill(status, "\nSigPnd:") || mask_has_sigkill(status, "\nShdPnd:"));
+bool afs_thread_has_signal(pid_t tid)
+{
+	return deliverable_signals(tid) != 0;
 }
 
 void afs_cpus_open(struct afs_cpus *cpus)

@@ -6,6 +6,8 @@
 
 /* Whether a fatal signal waits for that thread. False if it cannot be seen from here. */
 bool afs_thread_is_killed(pid_t tid);
+/* Whether any signal waits for the thread to leave its system call. */
+bool afs_thread_has_signal(pid_t tid);
 
 struct afs_cpus {
 	int loadavg_fd;
