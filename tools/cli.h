@@ -107,6 +107,10 @@ json_t *texts_to_json(const GPtrArray *texts);
 char *format_time(int64_t ms);
 /* A member of a JSON object, or "" and 0. */
 const char *text_of(const json_t *object, const char *name);
+/* Whether a daemon's reply is of a shared mount, and not a session. */
+bool is_shared(const json_t *reply);
+/* Drops the cached listings of the shared mount that holds the first operand. Returns the exit status. */
+int refresh_mount(const struct invocation *invocation);
 uint64_t count_of(const json_t *object, const char *name);
 
 /* These print the error and return status. The second also points to the help of title. */

@@ -7,11 +7,14 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/log.h"
 #include "fs/daemon.h"
 #include "fs/idmap.h"
+#include "shared/locks.h"
 #include "workspace/session_id.h"
 
 #define WORKSPACES "/workspace"
+#define SHARED_SCHEME "s3://"
 
 static char *default_mount_point(const char *ref)
 {
@@ -28,12 +31,18 @@ static void announce(const struct afs_daemon *daemon, const char *ref, bool as_j
 
 	if (as_json)
 		print_json(mount);
+	else if (is_shared(mount))
+		print_line("mounted %s%s at %s", text_of(mount, "store"),
+			   json_is_true(json_object_get(mount, "read_only")) ? " read-only" : "",
+			   text_of(mount, "mount_point"));
 	else
 		print_line("%s session %s in %s, mounted%s at %s",
 			   json_is_true(json_object_get(mount, "created")) ? "created" : "resumed", ref,
 			   text_of(mount, "store"),
 			   json_is_true(json_object_get(mount, "read_only")) ? " read-only" : "",
 			   text_of(mount, "mount_point"));
+	if (*text_of(mount, "why_read_only"))
+		afs_log("read-only, because %s", text_of(mount, "why_read_only"));
 	if (!as_json && *text_of(mount, "inputs_error"))
 		print_line("%s", text_of(mount, "inputs_error"));
 	if (!as_json && *text_of(mount, "rescued"))
@@ -124,16 +133,41 @@ static int check_arguments(const struct afs_daemon_config *config, struct afs_er
 	return afs_idmap_choose(config->settings, geteuid(), getegid(), &idmap, err);
 }
 
+/* For a shared mount, whose source is its store. */
+static int open_shared_stores(struct invocation *invocation, struct afs_store **ret,
+			      struct afs_store **ret_bucket, struct afs_error *err)
+{
+	struct afs_settings *settings = &invocation->settings;
+	const char *url = invocation->operands->pdata[0];
+	g_autofree char *segments = g_strconcat(url, "/", NULL);
+
+	if (invocation->operands->len < 2)
+		return afs_fail(err, EINVAL, "give the directory to mount %s on", url);
+	if (strstr(segments + strlen(SHARED_SCHEME), "/_agentfs/"))
+		return afs_fail(
+			err, EINVAL,
+			"_agentfs/ holds sessions and locks, not plain objects: mount a session by its id");
+	if (afs_settings_set(settings, afs_setting_find("store"), url, err) < 0 ||
+	    open_store(settings, false, ret, err) < 0)
+		return afs_error_result(err);
+
+	g_autofree char *bucket = afs_bucket_url(*ret);
+
+	return open_store_at(settings, bucket, ret_bucket, err);
+}
+
 int run_mount(struct invocation *invocation, const struct mount_manners *manners)
 {
 	const GPtrArray *operands = invocation->operands;
 	const char *ref = operands->pdata[0];
+	bool shares = g_ascii_strncasecmp(ref, SHARED_SCHEME, strlen(SHARED_SCHEME)) == 0;
 	struct afs_ref_name name = { 0 };
 	g_autofree char *dir = operands->len > 1 ? g_strdup(operands->pdata[1]) : default_mount_point(ref);
 	struct afs_daemon_config config = { .settings = &invocation->settings,
-					    .session = name.session,
+					    .session = shares ? NULL : name.session,
 					    .mount_point = dir };
 	AFS_AUTO(afs_store) *store = NULL;
+	AFS_AUTO(afs_store) *bucket = NULL;
 	struct afs_error err;
 
 	fill_standard_streams();
@@ -142,12 +176,14 @@ int run_mount(struct invocation *invocation, const struct mount_manners *manners
 		closefrom(STDERR_FILENO + 1);
 	if (afs_settings_check_mount_kind(&invocation->settings, g_str_has_prefix(ref, "s3://"), &err) < 0 ||
 	    afs_ref_name_parse(ref, &name, &err) < 0 || check_arguments(&config, &err) < 0 ||
-	    open_store(&invocation->settings, manners->has_default_store, &store, &err) < 0)
+	    (shares ? open_shared_stores(invocation, &store, &bucket, &err)
+		    : open_store(&invocation->settings, manners->has_default_store, &store, &err)) < 0)
 		return report_error(&err,
 				    err.code == EINVAL ? manners->usage_status : manners->failure_status);
 	if (manners->fake)
 		return EXIT_SUCCESS;
 	config.store = store;
+	config.bucket = bucket;
 	config.at = name.at;
 	if (invocation->settings.foreground)
 		return serve(invocation, &config, -1, manners->failure_status);
@@ -161,10 +197,10 @@ static int run(struct invocation *invocation)
 
 const struct command mount_command = {
 	.name = "mount",
-	.operands = "SESSION[@COMMIT] [DIR]",
+	.operands = "SESSION[@COMMIT]|s3://BUCKET[/PREFIX] [DIR]",
 	.operands_min = 1,
 	.operands_max = 2,
 	.scopes = AFS_SCOPE_STORE | AFS_SCOPE_MOUNT | SCOPE_REPORT,
-	.summary = "Create or resume a session at DIR, by default /workspace/SESSION",
+	.summary = "Create or resume a session at DIR, by default /workspace/SESSION; or mount plain objects",
 	.run = run,
 };

@@ -5,7 +5,7 @@
 #include "cli.h"
 #include "fs/mount_point.h"
 
-extern const struct command sync_command, umount_command, stats_command;
+extern const struct command sync_command, umount_command, stats_command, refresh_command;
 
 /* By the path's text first: resolving it could hang on the very mount that is in trouble. */
 static const struct afs_mount *find_mount(const GPtrArray *table, const char *path, struct afs_error *err)
@@ -35,12 +35,12 @@ static int explain_no_daemon(const struct afs_mount *mount, bool unmounting, str
 		return afs_fail(
 			err, ENOTCONN,
 			"unmounted %s, but its daemon had died, so NOT everything may be in the store; "
-			"mount the session again on this host to save the rest",
+			"mount it again on this host to save the rest",
 			mount->dir);
 
 	struct afs_error cause = *err;
 
-	return afs_fail(err, cause.code, "%s: %s; if it has died, mount the session there again", mount->dir,
+	return afs_fail(err, cause.code, "%s: %s; if it has died, mount it there again", mount->dir,
 			cause.msg);
 }
 
@@ -85,13 +85,20 @@ static int run_on_mount(const struct invocation *invocation, const struct comman
 
 static void print_saved(const json_t *reply)
 {
-	print_line("session %s is saved in %s", text_of(reply, "session"), text_of(reply, "store"));
+	if (is_shared(reply))
+		print_line("everything written is in %s", text_of(reply, "store"));
+	else
+		print_line("session %s is saved in %s", text_of(reply, "session"), text_of(reply, "store"));
 }
 
 static void print_unmounted(const json_t *reply)
 {
-	print_line("unmounted %s; session %s is saved in %s", text_of(reply, "mount_point"),
-		   text_of(reply, "session"), text_of(reply, "store"));
+	if (is_shared(reply))
+		print_line("unmounted %s; everything written is in %s", text_of(reply, "mount_point"),
+			   text_of(reply, "store"));
+	else
+		print_line("unmounted %s; session %s is saved in %s", text_of(reply, "mount_point"),
+			   text_of(reply, "session"), text_of(reply, "store"));
 }
 
 static void print_counts(const char *label, json_t *counts)
@@ -117,13 +124,25 @@ static void print_size(const char *label, uint64_t bytes)
 	print_line("%-16s%s", label, size);
 }
 
-static void print_stats(const json_t *stats)
+static void print_session_stats(const json_t *stats)
 {
 	print_line("session         %s, at commit %" PRIu64, text_of(stats, "session"),
 		   count_of(stats, "commit"));
 	print_line("store           %s", text_of(stats, "store"));
 	print_line("files           %" PRIu64, count_of(stats, "inodes"));
 	print_size("size", count_of(stats, "bytes"));
+}
+
+static void print_shared_stats(const json_t *stats)
+{
+	print_line("shared          %s", text_of(stats, "store"));
+	print_line("uploads         %" PRIu64 ", and %" PRIu64 " conflict copies", count_of(stats, "uploads"),
+		   count_of(stats, "conflicts"));
+}
+
+static void print_stats(const json_t *stats)
+{
+	(is_shared(stats) ? print_shared_stats : print_session_stats)(stats);
 	print_size("unsaved", count_of(stats, "unsaved_bytes"));
 	if (json_is_integer(json_object_get(stats, "unsaved_age_ms")))
 		print_line("oldest unsaved  %.1f s", (double)count_of(stats, "unsaved_age_ms") / 1000);
@@ -134,8 +153,9 @@ static void print_stats(const json_t *stats)
 	print_size("downloaded", count_of(stats, "bytes_read"));
 	print_size("uploaded", count_of(stats, "bytes_written"));
 	print_line("estimated cost  $%.6f", json_number_value(json_object_get(stats, "estimated_cost_usd")));
-	print_line("cache           %" PRIu64 " hits, %" PRIu64 " misses", count_of(stats, "cache_hits"),
-		   count_of(stats, "cache_misses"));
+	if (!is_shared(stats))
+		print_line("cache           %" PRIu64 " hits, %" PRIu64 " misses",
+			   count_of(stats, "cache_hits"), count_of(stats, "cache_misses"));
 	print_counts("FUSE requests", json_object_get(stats, "fuse_requests"));
 	if (*text_of(stats, "log"))
 		print_line("log             %s", text_of(stats, "log"));
@@ -154,6 +174,16 @@ static int run_umount(struct invocation *invocation)
 static int run_stats(struct invocation *invocation)
 {
 	return run_on_mount(invocation, &stats_command, print_stats);
+}
+
+static void print_refreshed(const json_t *reply)
+{
+	print_line("dropped the cached listings of %s", text_of(reply, "store"));
+}
+
+int refresh_mount(const struct invocation *invocation)
+{
+	return run_on_mount(invocation, &refresh_command, print_refreshed);
 }
 
 #define ON_A_MOUNT .operands = "DIR", .operands_min = 1, .operands_max = 1, .scopes = SCOPE_REPORT

@@ -63,6 +63,11 @@ const char *text_of(const json_t *object, const char *name)
 	return text ? text : "";
 }
 
+bool is_shared(const json_t *reply)
+{
+	return json_is_true(json_object_get(reply, "shared"));
+}
+
 uint64_t count_of(const json_t *object, const char *name)
 {
 	return (uint64_t)json_integer_value(json_object_get(object, name));

@@ -30,15 +30,20 @@ static int refresh(const struct invocation *invocation, const struct afs_host *h
 
 static int run(struct invocation *invocation)
 {
+	const char *operand = invocation->operands->pdata[0];
+
+	/* No session's id has a slash or starts with a dot. */
+	if (strchr(operand, '/') || *operand == '.')
+		return refresh_mount(invocation);
 	return run_on_session(invocation, refresh);
 }
 
 const struct command refresh_command = {
 	.name = "refresh",
-	.operands = "SESSION",
+	.operands = "SESSION|./DIR",
 	.operands_min = 1,
 	.operands_max = 1,
 	.scopes = AFS_SCOPE_STORE | SCOPE_REPORT,
-	.summary = "Take in the plain objects that are new or changed under a session's prefix",
+	.summary = "Take in a session's new plain inputs, or drop a shared mount's cached listings",
 	.run = run,
 };

@@ -64,8 +64,8 @@ static void print_mount(const json_t *mount)
 	json_int_t left_s = json_integer_value(expiry) / 1000;
 	bool read_only = json_is_true(json_object_get(mount, "read_only"));
 
-	print_line("session %s: %s%s", text_of(mount, "session"), text_of(mount, "state"),
-		   read_only ? " read-only" : "");
+	print_line("%s%s: %s%s", is_shared(mount) ? "shared mount" : "session ", text_of(mount, "session"),
+		   text_of(mount, "state"), read_only ? " read-only" : "");
 	print_member("mount point", mount, "mount_point");
 	print_member("store", mount, "store");
 	if (count_of(mount, "pid"))
@@ -78,6 +78,8 @@ static void print_mount(const json_t *mount)
 			   left_s < 0 ? " ago" : "");
 	if (json_is_true(json_object_get(mount, "displaced")))
 		print_line("  DISPLACED    another writer has taken the session over");
+	print_member("read-only", mount, "why_read_only");
+	print_member("conflict", mount, "last_conflict");
 	print_member("rescued", mount, "rescued");
 	print_member("last error", mount, "last_error");
 	print_problems("unpublished", json_object_get(mount, "unpublished"));

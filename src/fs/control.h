@@ -21,6 +21,9 @@ json_t *afs_json_text(const char *text);
 /* A new object of the counts by verb. */
 json_t *afs_json_requests(const struct afs_store_stats *stats);
 
+/* Stands for a session's id in the names of a shared mount's socket and log. No id is like it. */
+#define AFS_SHARED_LABEL "+shared"
+
 struct afs_control;
 
 struct afs_control_command {

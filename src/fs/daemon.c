@@ -104,7 +104,8 @@ static int open_and_mount(struct afs_daemon *daemon, struct afs_mount_point *poi
 		.ended_fd = daemon->stop_fd,
 	};
 
-	if (afs_cache_open(settings->cache_dir, daemon->config.store->identity, settings->cache_size, &daemon->cache, err) < 0 ||
+	if (afs_cache_open(settings->cache_dir, daemon->config.store->identity, settings->cache_size,
+			   &daemon->cache, err) < 0 ||
 	    daemon->kind->open(daemon, &loop, err) < 0)
 		return afs_error_result(err);
 	loop.read_only = daemon->read_only;
@@ -166,8 +167,11 @@ json_t *afs_daemon_describe(const struct afs_daemon *daemon)
 {
 	json_t *description = daemon->kind->describe(daemon);
 
-	json_object_update_new(description, json_pack("{s:o, s:o, s:b, s:i, s:o}", "mount_point", afs_json_text(daemon->mount_point), "store",
-			 afs_json_text(daemon->config.store->url), "read_only", daemon->read_only, "pid", (int)getpid(), "log", afs_json_text(daemon->log_path)));
+	json_object_update_new(description, json_pack("{s:o, s:o, s:b, s:i, s:o}", "mount_point",
+						      afs_json_text(daemon->mount_point), "store",
+						      afs_json_text(daemon->config.store->url), "read_only",
+						      daemon->read_only, "pid", (int)getpid(), "log",
+						      afs_json_text(daemon->log_path)));
 	return description;
 }
 
@@ -248,10 +252,12 @@ int afs_daemon_run(struct afs_daemon *daemon)
 	if (chdir("/") < 0)
 		afs_log("chdir /: %s", g_strerror(errno));
 	if (daemon->config.session)
-		afs_log("pid %d %s session %s in %s, on %s", (int)getpid(), daemon->created ? "created" : "resumed",
-		daemon->config.session, daemon->config.store->url, daemon->mount_point);
+		afs_log("pid %d %s session %s in %s, on %s", (int)getpid(),
+			daemon->created ? "created" : "resumed", daemon->config.session,
+			daemon->config.store->url, daemon->mount_point);
 	else
-		afs_log("pid %d mounted %s on %s", (int)getpid(), daemon->config.store->url, daemon->mount_point);
+		afs_log("pid %d mounted %s on %s", (int)getpid(), daemon->config.store->url,
+			daemon->mount_point);
 	TEMP_FAILURE_RETRY(eventfd_read(daemon->stop_fd, &reasons));
 	stop_serving(daemon, &flush_err);
 	return save_and_close(daemon, &flush_err);

@@ -11,9 +11,9 @@ struct afs_daemon;
 struct afs_daemon_config {
 	const struct afs_settings *settings;
 	struct afs_store *store;
-	const char *session; /* NULL for a shared mount of the store's plain objects */
+	const char *session;      /* NULL for a shared mount of the store's plain objects */
 	struct afs_store *bucket; /* for a shared mount: the store at afs_bucket_url() */
-	const char *at; /* a commit or snapshot to mount read-only, or NULL */
+	const char *at;           /* a commit or snapshot to mount read-only, or NULL */
 	const char *mount_point;
 };
 

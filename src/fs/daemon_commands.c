@@ -8,13 +8,15 @@
 #include "store/prices.h"
 
 /* Runs step unless the daemon is closing, which is -ESHUTDOWN. */
-int afs_daemon_while_mounted(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply, struct afs_error *err)
+int afs_daemon_while_mounted(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply,
+			     struct afs_error *err)
 {
 	G_GNUC_UNUSED g_autoptr(GRWLockReaderLocker) locker = g_rw_lock_reader_locker_new(&daemon->in_use);
 
 	json_object_update_new(reply, afs_daemon_describe(daemon));
 	if (daemon->closing)
-		return afs_fail(err, ESHUTDOWN, "the %s is being unmounted", daemon->config.session ? "session" : "prefix");
+		return afs_fail(err, ESHUTDOWN, "the %s is being unmounted",
+				daemon->config.session ? "session" : "prefix");
 	return step(daemon, reply, err);
 }
 
@@ -41,7 +43,8 @@ int afs_daemon_bring_in_mapped(struct afs_daemon *daemon, struct afs_error *err)
 	return afs_daemon_flush_mapped(daemon, err);
 }
 
-int afs_daemon_sync_by(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply, struct afs_error *err)
+int afs_daemon_sync_by(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply,
+		       struct afs_error *err)
 {
 	int rc = afs_daemon_while_mounted(daemon, step, reply, err);
 
@@ -66,7 +69,8 @@ static int unmount(struct afs_daemon *daemon, G_GNUC_UNUSED json_t *reply, struc
 	return 0;
 }
 
-int afs_daemon_run_umount(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply, struct afs_error *err)
+int afs_daemon_run_umount(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply,
+			  struct afs_error *err)
 {
 	int rc = afs_daemon_while_mounted(arg, unmount, reply, err);
 
@@ -122,7 +126,8 @@ int afs_daemon_run_stats(void *arg, G_GNUC_UNUSED const json_t *request, json_t 
 }
 
 /* Unlike stats it answers after the unmount too, while the daemon is still saving. */
-int afs_daemon_run_status(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply, struct afs_error *err)
+int afs_daemon_run_status(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply,
+			  struct afs_error *err)
 {
 	struct afs_daemon *daemon = arg;
 	const struct afs_settings *settings = daemon->config.settings;

@@ -9,9 +9,6 @@
 #include "fs/session_ops.h"
 #include "transfer/plain.h"
 
-/* Stands for a session's id in the names of a shared mount's socket and log. No id is like it. */
-#define AFS_SHARED_LABEL "+shared"
-
 /* Where a session and a shared mount differ, in the order of a daemon's life. */
 struct afs_daemon_kind {
 	/* Sets the callbacks of loop, and may make the daemon read-only. */
@@ -50,7 +47,7 @@ struct afs_daemon {
 	struct afs_plain *plain; /* a read-only mount leaves it unattached */
 	struct afs_command_commits *command_commits;
 	bool created, published;
-	char *rescued;  /* what became of an earlier mount's work, if it could not go into the session */
+	char *rescued; /* what became of an earlier mount's work, if it could not go into the session */
 
 	/* A shared mount's. */
 	struct afs_shared_fs *shared;
@@ -64,7 +61,7 @@ struct afs_daemon {
 
 	GMutex lock;
 	GCond close_tried;
-	bool released; /* lock */
+	bool released;                 /* lock */
 	unsigned close_attempts;       /* lock */
 	struct afs_error close_result; /* lock: of the last attempt; code is 0 for success */
 };
@@ -74,9 +71,11 @@ bool afs_daemon_may_pass(int code);
 
 typedef int afs_mounted_step(struct afs_daemon *daemon, json_t *reply, struct afs_error *err);
 
-int afs_daemon_while_mounted(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply, struct afs_error *err);
+int afs_daemon_while_mounted(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply,
+			     struct afs_error *err);
 /* The same for a step that saves. If the daemon is closing, it waits for that instead. */
-int afs_daemon_sync_by(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply, struct afs_error *err);
+int afs_daemon_sync_by(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply,
+		       struct afs_error *err);
 /* For struct afs_call, with the daemon as its arg. */
 bool afs_daemon_is_closing(void *arg);
 void afs_json_set_count(json_t *object, const char *name, uint64_t count);

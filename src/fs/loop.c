@@ -236,7 +236,8 @@ static void *read_requests(void *arg)
 static ssize_t write_reply(int fd, struct iovec *parts, int part_count, G_GNUC_UNUSED void *userdata)
 {
 	if (current && current->opcode == FUSE_INIT && part_count == 2)
-		afs_handshake_amend((const struct fuse_init_in *)(current->header + 1), current->loop->sees_opens, parts[1].iov_base);
+		afs_handshake_amend((const struct fuse_init_in *)(current->header + 1),
+				    current->loop->sees_opens, parts[1].iov_base);
 	return writev(fd, parts, part_count);
 }
 

@@ -16,7 +16,7 @@ struct afs_loop;
 
 struct afs_loop_config {
 	struct fuse_lowlevel_ops ops; /* create also serves O_TMPFILE: see afs_request_opcode() */
-	void *userdata;                      /* for fuse_req_userdata() */
+	void *userdata;               /* for fuse_req_userdata() */
 	const char *mount_point;
 	const char *source; /* what the mount table shows */
 	bool read_only, allow_other, noexec;

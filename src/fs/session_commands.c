@@ -123,7 +123,7 @@ static int run_edit(void *arg, const json_t *request, json_t *reply, struct afs_
 		return afs_fail(err, AFS_NOT_THE_WRITER, "the session is being unmounted");
 	json_object_update_new(reply, afs_daemon_describe(daemon));
 	return afs_daemon_bring_in_mapped(daemon, err) < 0 ? afs_error_result(err)
-					     : afs_edit_run(&edit, request, reply, err);
+							   : afs_edit_run(&edit, request, reply, err);
 }
 
 static void add_workspace_status(json_t *reply, struct afs_workspace *ws)
@@ -169,9 +169,17 @@ void afs_session_add_status(struct afs_daemon *daemon, json_t *reply, bool with_
 	json_object_set_new(reply, "not_taken_in", list_problems(daemon->plain, AFS_PLAIN_INPUTS));
 }
 
+static int run_refresh(void *arg, G_GNUC_UNUSED const json_t *request, G_GNUC_UNUSED json_t *reply,
+		       struct afs_error *err)
+{
+	const struct afs_daemon *daemon = arg;
+
+	return afs_fail(err, EINVAL, "this is a session, so give its id: agentfs refresh %s",
+			daemon->config.session);
+}
+
 const struct afs_control_command afs_session_commands[] = {
-	{ "status", afs_daemon_run_status }, { "stats", afs_daemon_run_stats },
-	{ "sync", run_sync },     { "sync_session", run_sync_session },
-	{ "commit", run_commit }, { "edit", run_edit },
-	{ "umount", afs_daemon_run_umount }, { 0 },
+	{ "refresh", run_refresh }, { "status", afs_daemon_run_status },  { "stats", afs_daemon_run_stats },
+	{ "sync", run_sync },       { "sync_session", run_sync_session }, { "commit", run_commit },
+	{ "edit", run_edit },       { "umount", afs_daemon_run_umount },  { 0 },
 };

@@ -1,5 +1,6 @@
 /* A session's part in the daemon's life cycle. */
 #include "fs/daemon_internal.h"
+#include "fs/edits.h"
 #include "fs/host.h"
 
 static int find_parent(const struct afs_daemon *daemon, const struct afs_host *host, struct afs_ref_name *ret,
@@ -74,8 +75,8 @@ static void start(struct afs_daemon *daemon)
 
 static json_t *describe(const struct afs_daemon *daemon)
 {
-	return json_pack("{s:s, s:b, s:o, s:o}", "session", daemon->config.session, "created", daemon->created,
-			 "rescued", afs_json_text(daemon->rescued), "inputs_error",
+	return json_pack("{s:s, s:b, s:o, s:o}", "session", daemon->config.session, "created",
+			 daemon->created, "rescued", afs_json_text(daemon->rescued), "inputs_error",
 			 afs_plain_error_json(daemon->plain, AFS_PLAIN_INPUTS));
 }
 

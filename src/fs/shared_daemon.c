@@ -2,7 +2,8 @@
 #include "fs/daemon_internal.h"
 #include "fs/shared_fs.h"
 
-static bool visit_none(G_GNUC_UNUSED void *arg, G_GNUC_UNUSED const char *name, G_GNUC_UNUSED const struct afs_listed *entry)
+static bool visit_none(G_GNUC_UNUSED void *arg, G_GNUC_UNUSED const char *name,
+		       G_GNUC_UNUSED const struct afs_listed *entry)
 {
 	return false;
 }
@@ -25,9 +26,12 @@ static int open_drafts(struct afs_daemon *daemon, struct afs_error *err)
 {
 	const struct afs_daemon_config *config = &daemon->config;
 	struct afs_drafts_config drafts = {
-		.locks = { .store = config->store, .bucket = config->bucket, .lease_ms = config->settings->lock_lease_ms,
+		.locks = { .store = config->store,
+			   .bucket = config->bucket,
+			   .lease_ms = config->settings->lock_lease_ms,
 			   .single_writer = config->settings->single_writer },
 		.state_dir = config->settings->state_dir,
+		.staging_bytes = config->settings->staging_size,
 		.on_object = afs_shared_note_object,
 		.arg = daemon->shared,
 	};
@@ -44,10 +48,15 @@ static int open_shared(struct afs_daemon *daemon, struct afs_loop_config *loop, 
 {
 	const struct afs_settings *settings = daemon->config.settings;
 	struct afs_shared_fs *fs = daemon->shared = g_new(struct afs_shared_fs, 1);
-	struct afs_listings_config listings = { .store = daemon->config.store, .cache_dir = settings->cache_dir,
-		.ttl_ms = settings->stat_cache_ttl_ms, .deadline_ms = settings->deadline_ms ?: AFS_DEADLINE_DEFAULT_MS };
+	struct afs_listings_config listings = { .store = daemon->config.store,
+						.cache_dir = settings->cache_dir,
+						.ttl_ms = settings->stat_cache_ttl_ms,
+						.deadline_ms =
+							settings->deadline_ms ?: AFS_DEADLINE_DEFAULT_MS };
 
-	*fs = (struct afs_shared_fs){ .settings = settings, .idmap = daemon->idmap, .store = listings.store, .loop = &daemon->loop };
+	*fs = (struct afs_shared_fs){
+		.settings = settings, .idmap = daemon->idmap, .store = listings.store, .loop = &daemon->loop
+	};
 	afs_nodes_init(fs);
 	if (afs_listings_open(&listings, &fs->listings, err) < 0 || list_root(fs, err) < 0 ||
 	    (!daemon->read_only && open_drafts(daemon, err) < 0))
@@ -76,19 +85,23 @@ static json_t *describe(const struct afs_daemon *daemon)
 static void add_status(struct afs_daemon *daemon, json_t *reply, G_GNUC_UNUSED bool with_problems)
 {
 	struct afs_drafts *drafts = daemon->shared->drafts;
-	struct afs_drafts_status status = drafts ? afs_drafts_status(drafts) : (struct afs_drafts_status){ 0 };
+	struct afs_drafts_status status =
+		drafts ? afs_drafts_status(drafts) : (struct afs_drafts_status){ 0 };
 
 	afs_json_set_count(reply, "unsaved_files", status.unsaved_files);
 	afs_json_set_count(reply, "unsaved_bytes", status.unsaved_bytes);
 	afs_json_set_count(reply, "uploads", status.uploads);
 	afs_json_set_count(reply, "conflicts", status.conflicts);
-	json_object_set_new(reply, "last_conflict", afs_json_text(*status.last_conflict ? status.last_conflict : NULL));
-	json_object_set_new(reply, "last_error", afs_json_text(status.last_error.code ? status.last_error.msg : NULL));
+	json_object_set_new(reply, "last_conflict",
+			    afs_json_text(*status.last_conflict ? status.last_conflict : NULL));
+	json_object_set_new(reply, "last_error",
+			    afs_json_text(status.last_error.code ? status.last_error.msg : NULL));
 }
 
 static int upload(struct afs_daemon *daemon, struct afs_call *call, struct afs_error *err)
 {
-	return daemon->shared->drafts ? result_of(afs_drafts_sync(daemon->shared->drafts, call), call, err) : 0;
+	return daemon->shared->drafts ? result_of(afs_drafts_sync(daemon->shared->drafts, call), call, err)
+				      : 0;
 }
 
 static void stop(struct afs_daemon *daemon)
@@ -96,7 +109,8 @@ static void stop(struct afs_daemon *daemon)
 	afs_shared_close_handles(daemon->shared);
 }
 
-static int close_shared(struct afs_daemon *daemon, G_GNUC_UNUSED struct afs_error *remark, struct afs_error *err)
+static int close_shared(struct afs_daemon *daemon, G_GNUC_UNUSED struct afs_error *remark,
+			struct afs_error *err)
 {
 	int rc = upload(daemon, &(struct afs_call){ .may_wait = true }, err);
 
@@ -146,8 +160,8 @@ static int run_refresh(void *arg, G_GNUC_UNUSED const json_t *request, json_t *r
 }
 
 static const struct afs_control_command commands[] = {
-	{ "status", afs_daemon_run_status }, { "stats", afs_daemon_run_stats }, { "sync", run_sync },
-	{ "refresh", run_refresh }, { "umount", afs_daemon_run_umount }, { 0 },
+	{ "status", afs_daemon_run_status }, { "stats", afs_daemon_run_stats },   { "sync", run_sync },
+	{ "refresh", run_refresh },          { "umount", afs_daemon_run_umount }, { 0 },
 };
 
 static void free_shared(struct afs_daemon *daemon)

@@ -3,7 +3,10 @@
 #include "base/system.h"
 #include "fs/shared_fs.h"
 
-enum { DOTS = 2, BATCH_ENTRIES = 512 };
+enum {
+	DOTS = 2,
+	BATCH_ENTRIES = 512
+};
 
 struct directory {
 	char *path;
@@ -93,7 +96,8 @@ static int reach(struct afs_shared_op *op, struct directory *directory, size_t i
 		directory->batch_changes = op->fs->changes;
 		directory->batch_ms = afs_system.monotonic_ms();
 
-		int rc = afs_listings_read(op->fs->listings, &op->call, directory->path, directory->cursor, take_listed, directory);
+		int rc = afs_listings_read(op->fs->listings, &op->call, directory->path, directory->cursor,
+					   take_listed, directory);
 
 		if (rc <= 0)
 			return rc;
@@ -102,19 +106,23 @@ static int reach(struct afs_shared_op *op, struct directory *directory, size_t i
 }
 
 /* Never waits, since the kernel can do without the answer. */
-static int recall(struct afs_shared_fs *fs, const struct directory *directory, size_t index, const char *path, struct afs_found *ret)
+static int recall(struct afs_shared_fs *fs, const struct directory *directory, size_t index, const char *path,
+		  struct afs_found *ret)
 {
 	size_t batch_start = directory->names->len - directory->batch->len;
 
 	if (index < batch_start || directory->batch_changes != fs->changes)
 		return afs_shared_find(fs, &(struct afs_call){ 0 }, path, ret);
-	*ret = (struct afs_found){ .listed = g_array_index(directory->batch, struct afs_listed, index - batch_start), .changes = directory->batch_changes };
+	*ret = (struct afs_found){ .listed = g_array_index(directory->batch, struct afs_listed,
+							   index - batch_start),
+				   .changes = directory->batch_changes };
 	ret->listed.fresh_ms -= afs_system.monotonic_ms() - directory->batch_ms;
 	return 0;
 }
 
 /* False if the name has gone. An entry with no node tells the kernel only the name. */
-static bool make_entry(struct afs_shared_fs *fs, fuse_ino_t dir, const struct directory *directory, size_t index, struct fuse_entry_param *ret)
+static bool make_entry(struct afs_shared_fs *fs, fuse_ino_t dir, const struct directory *directory,
+		       size_t index, struct fuse_entry_param *ret)
 {
 	*ret = (struct fuse_entry_param){ .attr = { .st_ino = dir, .st_mode = index < DOTS ? S_IFDIR : 0 } };
 	if (index < DOTS)
@@ -130,7 +138,8 @@ static bool make_entry(struct afs_shared_fs *fs, fuse_ino_t dir, const struct di
 }
 
 /* The handshake rules out a plain READDIR. */
-static void on_readdirplus(fuse_req_t req, fuse_ino_t dir, size_t size, off_t offset, struct fuse_file_info *file)
+static void on_readdirplus(fuse_req_t req, fuse_ino_t dir, size_t size, off_t offset,
+			   struct fuse_file_info *file)
 {
 	struct afs_shared_op op = afs_shared_op(req);
 	struct afs_shared_fs *fs = op.fs;

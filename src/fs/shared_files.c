@@ -10,7 +10,8 @@
 /* Needs the lock. The node's pages are now ahead of any object. */
 static void follow_draft(struct afs_shared_fs *fs, const struct afs_handle *handle)
 {
-	afs_node_set_version(handle->node, &(struct afs_found){ .listed.info = afs_draft_stat(handle->draft), .is_draft = true });
+	afs_node_set_version(handle->node, &(struct afs_found){ .listed.info = afs_draft_stat(handle->draft),
+								.is_draft = true });
 	handle->node->has_own_time = true;
 	handle->node->changed = ++fs->changes;
 }
@@ -127,7 +128,8 @@ static struct afs_reading **ref_reading(struct afs_shared_fs *fs, struct afs_nod
 	return g_atomic_rc_box_acquire(node->reading);
 }
 
-static int read_draft(struct afs_shared_op *op, struct afs_draft *draft, uint64_t offset, size_t size, GBytes **ret)
+static int read_draft(struct afs_shared_op *op, struct afs_draft *draft, uint64_t offset, size_t size,
+		      GBytes **ret)
 {
 	void *buffer = afs_request_buffer();
 	ssize_t got = afs_draft_read(draft, &op->call, buffer, size, offset);
@@ -138,7 +140,8 @@ static int read_draft(struct afs_shared_op *op, struct afs_draft *draft, uint64_
 	return 0;
 }
 
-static int read_version(struct afs_shared_op *op, struct afs_node *node, uint64_t offset, size_t size, GBytes **ret)
+static int read_version(struct afs_shared_op *op, struct afs_node *node, uint64_t offset, size_t size,
+			GBytes **ret)
 {
 	struct afs_reading **reading = ref_reading(op->fs, node);
 
@@ -159,7 +162,8 @@ static char *drafted_path(struct afs_shared_fs *fs, const struct afs_node *node)
 	return node->named && (node->writers || !*node->version.etag) ? g_strdup(node->path) : NULL;
 }
 
-static int read_node(struct afs_shared_op *op, struct afs_node *node, uint64_t offset, size_t size, GBytes **ret)
+static int read_node(struct afs_shared_op *op, struct afs_node *node, uint64_t offset, size_t size,
+		     GBytes **ret)
 {
 	g_autofree char *path = op->fs->drafts ? drafted_path(op->fs, node) : NULL;
 
@@ -240,7 +244,8 @@ static int open_for_reading(struct afs_shared_op *op, struct afs_node *node, str
 }
 
 /* Keeps the object's lock until the kernel's retry shares it, so that the retry cannot be outdated too. */
-static void reply_outdated(struct afs_shared_op *op, const char *path, struct afs_draft *draft, uint64_t changes)
+static void reply_outdated(struct afs_shared_op *op, const char *path, struct afs_draft *draft,
+			   uint64_t changes)
 {
 	struct afs_shared_fs *fs = op->fs;
 	int64_t until_us = g_get_monotonic_time() + RETRY_WAIT_US;
@@ -334,22 +339,27 @@ static int create_for_reading(struct afs_shared_op *op, const char *path, int fl
 	rc = afs_draft_open(op->fs->drafts, path, O_CREAT | (flags & O_EXCL), &op->call, &draft);
 	if (rc == 0)
 		return afs_draft_close(draft, &op->call);
-	return rc == -EBUSY && !(flags & O_EXCL) && afs_shared_ask_store(op->fs, &op->call, path) > 0 ? 0 : rc;
+	return rc == -EBUSY && !(flags & O_EXCL) && afs_shared_ask_store(op->fs, &op->call, path) > 0 ? 0
+												      : rc;
 }
 
 /* The kernel only believes that there is no such file. */
-static void on_create(fuse_req_t req, fuse_ino_t dir, const char *name, G_GNUC_UNUSED mode_t mode, struct fuse_file_info *file)
+static void on_create(fuse_req_t req, fuse_ino_t dir, const char *name, G_GNUC_UNUSED mode_t mode,
+		      struct fuse_file_info *file)
 {
 	struct afs_shared_op op = afs_shared_op(req);
 	struct afs_shared_fs *fs = op.fs;
 	g_autofree char *path = NULL;
 	struct afs_draft *draft = NULL;
 	struct afs_found found = { 0 };
-	int rc = afs_request_opcode() == FUSE_TMPFILE ? -EOPNOTSUPP : afs_shared_new_path(&op, dir, name, &path);
+	int rc = afs_request_opcode() == FUSE_TMPFILE ? -EOPNOTSUPP
+						      : afs_shared_new_path(&op, dir, name, &path);
 
 	if (rc == 0)
-		rc = writes(file->flags) ? afs_draft_open(fs->drafts, path, O_CREAT | (file->flags & (O_EXCL | O_TRUNC)), &op.call, &draft)
-					 : create_for_reading(&op, path, file->flags);
+		rc = writes(file->flags)
+			     ? afs_draft_open(fs->drafts, path, O_CREAT | (file->flags & (O_EXCL | O_TRUNC)),
+					      &op.call, &draft)
+			     : create_for_reading(&op, path, file->flags);
 	if (rc == 0)
 		rc = afs_shared_find(fs, &op.call, path, &found);
 	if (rc == 0 && found.listed.is_directory)
@@ -377,20 +387,23 @@ static void on_create(fuse_req_t req, fuse_ino_t dir, const char *name, G_GNUC_U
 	afs_nodes_forget(fs, entry.ino, 1);
 }
 
-static void on_read(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, size_t size, off_t offset, struct fuse_file_info *file)
+static void on_read(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, size_t size, off_t offset,
+		    struct fuse_file_info *file)
 {
 	struct afs_shared_op op = afs_shared_op(req);
 	const struct afs_handle *handle = afs_shared_opened(file);
 	g_autoptr(GBytes) bytes = NULL;
 
 	g_assert(size <= AFS_TRANSFER_MAX);
-	if (!afs_shared_failed(&op, handle->draft ? read_draft(&op, handle->draft, (uint64_t)offset, size, &bytes)
-						  : read_node(&op, handle->node, (uint64_t)offset, size, &bytes)))
+	if (!afs_shared_failed(&op, handle->draft
+					    ? read_draft(&op, handle->draft, (uint64_t)offset, size, &bytes)
+					    : read_node(&op, handle->node, (uint64_t)offset, size, &bytes)))
 		fuse_reply_buf(req, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
 }
 
 /* The kernel's offset is right for O_APPEND too, because the node is of the draft's version. */
-static void on_write(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, const char *data, size_t size, off_t offset, struct fuse_file_info *file)
+static void on_write(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, const char *data, size_t size,
+		     off_t offset, struct fuse_file_info *file)
 {
 	struct afs_shared_op op = afs_shared_op(req);
 	const struct afs_handle *handle = afs_shared_opened(file);
@@ -405,7 +418,9 @@ static void on_flush(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, struct fuse_f
 	struct afs_shared_op op = afs_shared_op(req);
 	const struct afs_handle *handle = afs_shared_opened(file);
 
-	afs_shared_reply_status(&op, handle->draft ? note_upload(op.fs, handle->node, afs_draft_flush(handle->draft, &op.call)) : 0);
+	afs_shared_reply_status(&op, handle->draft ? note_upload(op.fs, handle->node,
+								 afs_draft_flush(handle->draft, &op.call))
+						   : 0);
 }
 
 /* Any descriptor of the file will do, as for sync(1). */
@@ -426,7 +441,8 @@ static int save_node(struct afs_shared_op *op, struct afs_node *node)
 	return afs_draft_close(draft, &op->call) ?: rc;
 }
 
-static void on_fsync(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, G_GNUC_UNUSED int data_only, struct fuse_file_info *file)
+static void on_fsync(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, G_GNUC_UNUSED int data_only,
+		     struct fuse_file_info *file)
 {
 	struct afs_shared_op op = afs_shared_op(req);
 	const struct afs_handle *handle = afs_shared_opened(file);
@@ -463,14 +479,16 @@ static void on_getattr(fuse_req_t req, fuse_ino_t ino, G_GNUC_UNUSED struct fuse
 }
 
 /* False if it has failed, and dealt with the request. */
-static bool resize(struct afs_shared_op *op, struct afs_node *node, const struct fuse_file_info *file, uint64_t size)
+static bool resize(struct afs_shared_op *op, struct afs_node *node, const struct fuse_file_info *file,
+		   uint64_t size)
 {
 	struct afs_handle *handle = file ? afs_shared_opened(file) : open_for_writing(op, node, false);
 
 	if (!handle)
 		return false;
 
-	int rc = note_change(op->fs, handle, handle->draft ? afs_draft_truncate(handle->draft, &op->call, size) : -EBADF);
+	int rc = note_change(op->fs, handle,
+			     handle->draft ? afs_draft_truncate(handle->draft, &op->call, size) : -EBADF);
 
 	if (!file)
 		rc = close_handle(op->fs, handle, &op->call) ?: rc;
@@ -479,7 +497,8 @@ static bool resize(struct afs_shared_op *op, struct afs_node *node, const struct
 
 /* An object has no mode, owner or settable time. Refusing them would fail cp -p, git, sed -i and tar, so the
  * first two are ignored and a time lasts as long as the node. */
-static void on_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *values, int to_set, struct fuse_file_info *file)
+static void on_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *values, int to_set,
+		       struct fuse_file_info *file)
 {
 	struct afs_shared_op op = afs_shared_op(req);
 	struct afs_node *node = afs_node_of(op.fs, ino);
@@ -490,8 +509,11 @@ static void on_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *values, int 
 	if (to_set & FUSE_SET_ATTR_MTIME) {
 		AFS_LOCKED(&op.fs->lock);
 		node->has_own_time = true;
-		node->version.modified_ms = to_set & FUSE_SET_ATTR_MTIME_NOW ? afs_wall_ms()
-			: CLAMP(values->st_mtim.tv_sec, 0, INT64_MAX / 2000) * 1000 + values->st_mtim.tv_nsec / 1000000;
+		node->version.modified_ms =
+			to_set & FUSE_SET_ATTR_MTIME_NOW
+				? afs_wall_ms()
+				: CLAMP(values->st_mtim.tv_sec, 0, INT64_MAX / 2000) * 1000 +
+					  values->st_mtim.tv_nsec / 1000000;
 	}
 	on_getattr(req, ino, file);
 }

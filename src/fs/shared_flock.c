@@ -73,15 +73,17 @@ static int enter(struct afs_shared_op *op, struct afs_handle *handle, const char
 }
 
 /* Brings the path and the open file to the version that was found under the lock, if any. */
-static void show_newest(struct afs_shared_fs *fs, struct afs_handle *handle, const char *path, const struct afs_found *found)
+static void show_newest(struct afs_shared_fs *fs, struct afs_handle *handle, const char *path,
+			const struct afs_found *found)
 {
 	struct afs_node *node = handle->node;
 
 	g_mutex_lock(&fs->lock);
-	bool is_outdated = found && !found->listed.is_directory && !node->writers && !node->removed && !afs_node_matches(node, found);
+	bool is_outdated = found && !found->listed.is_directory && !node->writers && !node->removed &&
+			   !afs_node_matches(node, found);
 
-	/* The pages are common to all who have the node open. If anyone may have begun to read the old version,
-	 * the node ends, since the holder must not act on that. */
+	/* The pages are common to all who have the node open. If anyone may have begun to read the old
+	 * version, the node ends, since the holder must not act on that. */
 	if (is_outdated && node->idle_flockers == node->handles) {
 		afs_node_set_version(node, found);
 		node->changed = ++fs->changes;
@@ -121,7 +123,8 @@ static int take(struct afs_shared_op *op, struct afs_handle *handle, int how)
 	int rc = enter(op, handle, path, how);
 
 	if (rc == 0)
-		rc = afs_drafts_lock(fs->drafts, path, how & LOCK_NB ? AFS_LOCK_TRY : AFS_LOCK_WAIT, &op->call, &lock);
+		rc = afs_drafts_lock(fs->drafts, path, how & LOCK_NB ? AFS_LOCK_TRY : AFS_LOCK_WAIT,
+				     &op->call, &lock);
 	if (rc < 0)
 		return rc;
 	afs_lock_release(__atomic_exchange_n(&handle->lock, lock, __ATOMIC_SEQ_CST));

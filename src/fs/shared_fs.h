@@ -55,7 +55,7 @@ struct afs_shared_fs {
 	GMutex lock;
 	GCond changed; /* a writer has come, or a flock has gone */
 	GHashTable *by_id, *by_path;
-	GHashTable *misses;   /* paths that the kernel may remember as missing, to when it forgets them */
+	GHashTable *misses; /* paths that the kernel may remember as missing, to when it forgets them */
 	int64_t misses_swept_ms;
 	GHashTable *handles, *directories; /* those that are open */
 	GHashTable *retrying;              /* threads whose last open gave ESTALE */
@@ -132,12 +132,15 @@ int afs_shared_ask_store(struct afs_shared_fs *fs, struct afs_call *call, const 
 void afs_shared_note_object(void *fs, const char *key, const struct afs_object_info *info);
 
 /* The entry counts as a lookup of its node: forget it if the kernel does not get it. */
-struct fuse_entry_param afs_nodes_enter(struct afs_shared_fs *fs, const char *path, const struct afs_found *found);
-struct fuse_entry_param afs_nodes_enter_miss(struct afs_shared_fs *fs, const char *path, const struct afs_found *found);
+struct fuse_entry_param afs_nodes_enter(struct afs_shared_fs *fs, const char *path,
+					const struct afs_found *found);
+struct fuse_entry_param afs_nodes_enter_miss(struct afs_shared_fs *fs, const char *path,
+					     const struct afs_found *found);
 void afs_nodes_forget(struct afs_shared_fs *fs, fuse_ino_t id, uint64_t lookups);
 /* After this mount has changed the bucket. */
 void afs_nodes_remove(struct afs_shared_fs *fs, const char *path);
-void afs_nodes_move(struct afs_shared_fs *fs, const char *from, const char *to, const struct afs_found *moved);
+void afs_nodes_move(struct afs_shared_fs *fs, const char *from, const char *to,
+		    const struct afs_found *moved);
 
 /* These have the limits of afs_loop_invalidate_name(). */
 void afs_shared_invalidate(struct afs_shared_fs *fs, const char *path);

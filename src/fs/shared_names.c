@@ -1,4 +1,6 @@
 /* A shared mount's callbacks that find, remove and move names. */
+#include <stdio.h>
+
 #include "fs/shared_fs.h"
 
 static void reply_entry(struct afs_shared_op *op, const char *path, const struct afs_found *found)
@@ -49,7 +51,8 @@ static void on_mkdir(fuse_req_t req, fuse_ino_t dir, const char *name, G_GNUC_UN
 {
 	struct afs_shared_op op = afs_shared_op(req);
 	g_autofree char *path = NULL;
-	struct afs_found made = { .listed = { .is_directory = true, .fresh_ms = op.fs->settings->stat_cache_ttl_ms } };
+	struct afs_found made = { .listed = { .is_directory = true,
+					      .fresh_ms = op.fs->settings->stat_cache_ttl_ms } };
 
 	if (!afs_shared_failed(&op, afs_shared_new_path(&op, dir, name, &path)) &&
 	    !afs_shared_failed(&op, afs_drafts_mkdir(op.fs->drafts, path, &op.call)))
@@ -63,7 +66,8 @@ static void on_remove(fuse_req_t req, fuse_ino_t dir, const char *name)
 	int rc = afs_shared_begin_change(&op);
 
 	if (rc == 0)
-		rc = (afs_request_opcode() == FUSE_RMDIR ? afs_drafts_rmdir : afs_drafts_unlink)(op.fs->drafts, path, &op.call);
+		rc = (afs_request_opcode() == FUSE_RMDIR ? afs_drafts_rmdir
+							 : afs_drafts_unlink)(op.fs->drafts, path, &op.call);
 	if (rc == 0)
 		afs_nodes_remove(op.fs, path);
 	afs_shared_reply_status(&op, rc);
@@ -85,7 +89,8 @@ static int move(struct afs_shared_op *op, const char *from, const char *to, unsi
 		return -EXDEV;
 	rc = afs_drafts_rename(op->fs->drafts, from, to, flags & RENAME_NOREPLACE, &op->call);
 	if (rc == 0)
-		afs_nodes_move(op->fs, from, to, afs_shared_find(op->fs, &op->call, to, &found) == 0 ? &found : NULL);
+		afs_nodes_move(op->fs, from, to,
+			       afs_shared_find(op->fs, &op->call, to, &found) == 0 ? &found : NULL);
 	return rc;
 }
 
@@ -96,21 +101,25 @@ static void on_rename(fuse_req_t req, fuse_ino_t from_dir, const char *from_name
 	g_autofree char *from = afs_shared_child_path(op.fs, from_dir, from_name);
 	g_autofree char *to = NULL;
 
-	afs_shared_reply_status(&op, afs_shared_new_path(&op, to_dir, to_name, &to) ?: move(&op, from, to, flags));
+	afs_shared_reply_status(&op,
+				afs_shared_new_path(&op, to_dir, to_name, &to) ?: move(&op, from, to, flags));
 }
 
 /* EPERM is what FAT gives for these three, so programs know it. */
-static void on_link(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, G_GNUC_UNUSED fuse_ino_t dir, G_GNUC_UNUSED const char *name)
+static void on_link(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, G_GNUC_UNUSED fuse_ino_t dir,
+		    G_GNUC_UNUSED const char *name)
 {
 	fuse_reply_err(req, EPERM);
 }
 
-static void on_symlink(fuse_req_t req, G_GNUC_UNUSED const char *target, G_GNUC_UNUSED fuse_ino_t dir, G_GNUC_UNUSED const char *name)
+static void on_symlink(fuse_req_t req, G_GNUC_UNUSED const char *target, G_GNUC_UNUSED fuse_ino_t dir,
+		       G_GNUC_UNUSED const char *name)
 {
 	fuse_reply_err(req, EPERM);
 }
 
-static void on_mknod(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t dir, G_GNUC_UNUSED const char *name, G_GNUC_UNUSED mode_t mode, G_GNUC_UNUSED dev_t rdev)
+static void on_mknod(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t dir, G_GNUC_UNUSED const char *name,
+		     G_GNUC_UNUSED mode_t mode, G_GNUC_UNUSED dev_t rdev)
 {
 	fuse_reply_err(req, EPERM);
 }
@@ -120,8 +129,14 @@ static void on_statfs(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino)
 {
 	const uint64_t plenty = UINT64_C(1) << 38;
 
-	fuse_reply_statfs(req, &(struct statvfs){ .f_bsize = 4096, .f_frsize = 4096, .f_blocks = plenty, .f_bfree = plenty,
-		.f_bavail = plenty, .f_files = plenty, .f_ffree = plenty, .f_namemax = NAME_MAX });
+	fuse_reply_statfs(req, &(struct statvfs){ .f_bsize = 4096,
+						  .f_frsize = 4096,
+						  .f_blocks = plenty,
+						  .f_bfree = plenty,
+						  .f_bavail = plenty,
+						  .f_files = plenty,
+						  .f_ffree = plenty,
+						  .f_namemax = NAME_MAX });
 }
 
 void afs_add_shared_name_ops(struct fuse_lowlevel_ops *ops)

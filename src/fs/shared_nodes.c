@@ -46,7 +46,10 @@ static struct afs_node *node_new(struct afs_shared_fs *fs, const char *path, con
 {
 	struct afs_node *node = g_new(struct afs_node, 1);
 
-	*node = (struct afs_node){ .id = ++fs->last_id, .is_directory = found->listed.is_directory, .path = g_strdup(path), .named = true };
+	*node = (struct afs_node){ .id = ++fs->last_id,
+				   .is_directory = found->listed.is_directory,
+				   .path = g_strdup(path),
+				   .named = true };
 	afs_node_set_version(node, found);
 	if (node->is_directory)
 		node->version.modified_ms = fs->mounted_ms;
@@ -72,7 +75,8 @@ void afs_nodes_init(struct afs_shared_fs *fs)
 
 void afs_nodes_clear(struct afs_shared_fs *fs)
 {
-	GHashTable *tables[] = { fs->by_path, fs->by_id, fs->misses, fs->handles, fs->directories, fs->retrying, fs->flocks };
+	GHashTable *tables[] = { fs->by_path,     fs->by_id,    fs->misses, fs->handles,
+				 fs->directories, fs->retrying, fs->flocks };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
 		g_hash_table_unref(tables[i]);
@@ -102,10 +106,12 @@ char *afs_shared_child_path(struct afs_shared_fs *fs, fuse_ino_t dir, const char
 
 static struct stat stat_of(const struct afs_shared_fs *fs, const struct afs_node *node)
 {
-	struct timespec time = { node->version.modified_ms / 1000, node->version.modified_ms % 1000 * 1000000 };
+	struct timespec time = { node->version.modified_ms / 1000,
+				 node->version.modified_ms % 1000 * 1000000 };
 	struct stat st = {
 		.st_ino = node->id,
-		.st_mode = node->is_directory ? S_IFDIR | fs->settings->dir_mode : S_IFREG | fs->settings->file_mode,
+		.st_mode = node->is_directory ? S_IFDIR | fs->settings->dir_mode
+					      : S_IFREG | fs->settings->file_mode,
 		/* For a directory, 1 tells find that the subdirectories are not counted. */
 		.st_nlink = !node->removed,
 		.st_uid = fs->idmap.uid,
@@ -156,7 +162,8 @@ void afs_nodes_forget(struct afs_shared_fs *fs, fuse_ino_t id, uint64_t lookups)
 
 int afs_shared_find(struct afs_shared_fs *fs, struct afs_call *call, const char *path, struct afs_found *ret)
 {
-	*ret = (struct afs_found){ .changes = fs->changes, .listed.fresh_ms = fs->settings->stat_cache_ttl_ms };
+	*ret = (struct afs_found){ .changes = fs->changes,
+				   .listed.fresh_ms = fs->settings->stat_cache_ttl_ms };
 	ret->is_draft = fs->drafts && afs_drafts_stat(fs->drafts, path, &ret->listed.info);
 	return ret->is_draft ? 0 : afs_listings_lookup(fs->listings, call, path, &ret->listed);
 }
@@ -203,7 +210,8 @@ static int64_t name_lifetime_ms(const struct afs_shared_fs *fs, const struct afs
 	return CLAMP(found->listed.fresh_ms, 0, fs->settings->type_cache_ttl_ms);
 }
 
-struct fuse_entry_param afs_nodes_enter(struct afs_shared_fs *fs, const char *path, const struct afs_found *found)
+struct fuse_entry_param afs_nodes_enter(struct afs_shared_fs *fs, const char *path,
+					const struct afs_found *found)
 {
 	AFS_LOCKED(&fs->lock);
 	struct afs_node *node = g_hash_table_lookup(fs->by_path, path);
@@ -215,7 +223,9 @@ struct fuse_entry_param afs_nodes_enter(struct afs_shared_fs *fs, const char *pa
 	else if (!node->is_directory && !node->has_own_time && !found->is_draft)
 		node->version.modified_ms = found->listed.info.modified_ms;
 	node->lookups++;
-	return (struct fuse_entry_param){ .ino = node->id, .attr = stat_of(fs, node), .attr_timeout = AFS_FOREVER_S,
+	return (struct fuse_entry_param){ .ino = node->id,
+					  .attr = stat_of(fs, node),
+					  .attr_timeout = AFS_FOREVER_S,
 					  .entry_timeout = (double)name_lifetime_ms(fs, found) / 1000 };
 }
 
@@ -224,7 +234,8 @@ static gboolean has_passed(G_GNUC_UNUSED void *path, void *until_ms, void *now_m
 	return *(const int64_t *)until_ms < *(const int64_t *)now_ms;
 }
 
-struct fuse_entry_param afs_nodes_enter_miss(struct afs_shared_fs *fs, const char *path, const struct afs_found *found)
+struct fuse_entry_param afs_nodes_enter_miss(struct afs_shared_fs *fs, const char *path,
+					     const struct afs_found *found)
 {
 	AFS_LOCKED(&fs->lock);
 	struct afs_node *node = g_hash_table_lookup(fs->by_path, path);

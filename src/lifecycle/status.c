@@ -134,6 +134,10 @@ static int ask_daemon(void *arg, size_t index, struct afs_error *err)
 		json_pack("{s:o, s:o, s:s, s:o, s:o}", "session", afs_json_text(session), "mount_point",
 			  afs_json_text(mount_point), "state", rc == -EACCES ? "forbidden" : state, "pid",
 			  pid ? json_integer(pid) : json_null(), "last_error", afs_json_text(err->msg));
+	if (g_str_has_prefix(session, AFS_SHARED_LABEL)) {
+		json_object_del(survey->replies[index], "session");
+		json_object_set_new(survey->replies[index], "shared", json_true());
+	}
 	return 0;
 }
 
