@@ -174,8 +174,8 @@ int run_mount(struct invocation *invocation, const struct mount_manners *manners
 	/* The daemon must not keep its caller's pipes and locks open. */
 	if (!invocation->settings.foreground)
 		closefrom(STDERR_FILENO + 1);
-	if (afs_settings_check_mount_kind(&invocation->settings, g_str_has_prefix(ref, "s3://"), &err) < 0 ||
-	    afs_ref_name_parse(ref, &name, &err) < 0 || check_arguments(&config, &err) < 0 ||
+	if (afs_settings_check_mount_kind(&invocation->settings, shares, &err) < 0 ||
+	    (!shares && afs_ref_name_parse(ref, &name, &err) < 0) || check_arguments(&config, &err) < 0 ||
 	    (shares ? open_shared_stores(invocation, &store, &bucket, &err)
 		    : open_store(&invocation->settings, manners->has_default_store, &store, &err)) < 0)
 		return report_error(&err,

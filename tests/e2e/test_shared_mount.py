@@ -1,0 +1,287 @@
+"""A shared mount as programs see it, beside other clients of the bucket."""
+
+import errno
+import fcntl
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import wait_until
+from linux import KIB, MIB
+from rig import make_directory
+
+ODD_FILES = {
+    "a space": b"1",
+    "plus+sign": b"2",
+    "100%25 %": b"3",
+    "中文/文件 一.txt": b"4",
+    "deep/er/still & <more>": b"5",
+    "nothing": b"",
+}
+
+
+class Prefix:
+    """A new bucket's data/, as its various clients reach it."""
+
+    def __init__(self, rig, minio):
+        self.rig = rig
+        self.minio = minio
+        self.bucket = minio.new_bucket()
+
+    def host(self):
+        return self.rig.host(
+            {"AWS_ENDPOINT_URL": self.minio.endpoint, **self.minio.credentials.environment()}
+        )
+
+    def mount(self, *options):
+        return self.host().mount(f"s3://{self.bucket}/data", *options)
+
+    def put(self, path, body):
+        self.minio.client.put(self.bucket, f"data/{path}", body)
+
+    def get(self, path):
+        return self.minio.client.get(self.bucket, f"data/{path}")
+
+    def listing(self):
+        return {key.removeprefix("data/") for key in self.minio.client.list(self.bucket, "data/")}
+
+    def rclone(self, *arguments):
+        remote = {"TYPE": "s3", "PROVIDER": "Minio", "ENV_AUTH": "true", "ENDPOINT": self.minio.endpoint}
+        env = {f"RCLONE_CONFIG_S3_{name}": value for name, value in remote.items()}
+        self.host().run(
+            shutil.which("rclone"), "--s3-directory-markers", *arguments, "--create-empty-src-dirs", env=env
+        )
+
+
+@pytest.fixture
+def prefix(rig, minio):
+    return Prefix(rig, minio)
+
+
+@pytest.fixture
+def s3fs(rig, prefix):
+    """Mounts the prefix with s3fs, and gives the directory."""
+    running = []
+
+    def mount():
+        path = make_directory(rig.directory, "s3fs")
+        options = f"url={prefix.minio.endpoint},use_path_request_style,compat_dir"
+        running.append(
+            (
+                path,
+                prefix.host().start(
+                    "s3fs", f"{prefix.bucket}:/data", path, "-f", "-o", options, stdout=subprocess.DEVNULL
+                ),
+            )
+        )
+        wait_until(lambda: path in rig.mount_points(), "s3fs to mount")
+        return path
+
+    yield mount
+    for path, process in running:
+        subprocess.run(["umount", path], check=True)
+        process.wait()
+
+
+def write_odd_tree(top):
+    for name, body in ODD_FILES.items():
+        (top / name).parent.mkdir(parents=True, exist_ok=True)
+        (top / name).write_bytes(body)
+    (top / "empty dir").mkdir()
+
+
+def assert_odd_tree(top):
+    found = {
+        str(path.relative_to(top)): None if path.is_dir() else path.read_bytes() for path in top.rglob("*")
+    }
+    assert found == ODD_FILES | dict.fromkeys(["中文", "deep", "deep/er", "empty dir"])
+
+
+def errno_of(call, *arguments):
+    with pytest.raises(OSError) as raised:
+        call(*arguments)
+    return raised.value.errno
+
+
+def test_we_read_what_rclone_wrote(rig, prefix):
+    source = make_directory(rig.directory, "source")
+    write_odd_tree(source)
+    prefix.rclone("copy", source, f"s3:{prefix.bucket}/data")
+    assert_odd_tree(prefix.mount().path)
+
+
+def test_we_read_what_s3fs_wrote(prefix, s3fs):
+    prefix.put("", b"")
+    write_odd_tree(s3fs())
+    assert_odd_tree(prefix.mount().path)
+
+
+def test_rclone_and_s3fs_read_what_we_wrote(rig, prefix, s3fs):
+    write_odd_tree(prefix.mount().path)
+    copy = make_directory(rig.directory, "copy")
+    prefix.rclone("copy", f"s3:{prefix.bucket}/data", copy)
+    assert_odd_tree(copy)
+    assert_odd_tree(s3fs())
+
+
+def test_every_kind_of_change_is_in_the_bucket_at_close(prefix):
+    prefix.put("old", b"0123456789")
+    mount = prefix.mount()
+    for script, expected in [
+        ("printf ab >> old", b"0123456789ab"),
+        ("printf X | dd of=old bs=1 seek=3 conv=notrunc status=none", b"012X456789ab"),
+        ("truncate -s 5 old", b"012X4"),
+        ("python3 -c 'import os; os.truncate(\"old\", 6)'", b"012X4\0"),
+        ("printf new > old", b"new"),
+        ("sed -i s/new/sed/ old", b"sed"),
+        ("printf moved > other; mv other old", b"moved"),
+    ]:
+        mount.sh(script)
+        assert prefix.get("old") == (mount.path / "old").read_bytes() == expected, script
+    assert prefix.listing() == {"old"}
+    assert mount.sh("rm old; mkdir d; rmdir d; ls -A") == ""
+    assert prefix.listing() == set()
+
+
+def test_an_open_file_is_listed_read_and_synced(prefix):
+    mount = prefix.mount()
+    with open(mount.path / "log", "wb", buffering=0) as log:
+        log.write(b"one")
+        assert os.listdir(mount.path) == ["log"]
+        assert (mount.path / "log").read_bytes() == b"one"
+        os.fsync(log.fileno())
+        assert prefix.get("log") == b"one"
+        log.write(b"two")
+        mount.sync()
+        assert prefix.get("log") == b"onetwo"
+        os.rename(mount.path / "log", mount.path / "log.1")
+        log.write(b"three")
+    assert prefix.listing() == {"log.1"}
+    assert prefix.get("log.1") == (mount.path / "log.1").read_bytes() == b"onetwothree"
+
+
+def test_tools_fall_back_from_what_objects_cannot_do(prefix):
+    mount = prefix.mount()
+    top = mount.path
+    mount.sh("mkdir -p d/e; echo hi > d/e/f")
+    assert errno_of(os.rename, top / "d", top / "d2") == errno.EXDEV
+    assert errno_of(os.link, top / "d/e/f", top / "l") == errno.EPERM
+    assert errno_of(os.symlink, "d", top / "l") == errno.EPERM
+    assert errno_of(os.mkdir, top / "_agentfs") == errno.EPERM
+    assert errno_of(os.rmdir, top / "d") == errno.ENOTEMPTY
+    assert errno_of(os.open, top, os.O_TMPFILE | os.O_RDWR) == errno.EOPNOTSUPP
+    assert errno_of(os.setxattr, top / "d/e/f", "user.a", b"") == errno.EOPNOTSUPP
+    mount.sh("mv d moved; cp -a moved copied")
+    shutil.move(top / "copied", top / "last")
+    assert {key for key in prefix.listing() if not key.endswith("/")} == {"moved/e/f", "last/e/f"}
+    git = "git -c safe.directory='*' -c user.name=a -c user.email=a@example.com"
+    mount.sh(f"{git} init -q --template=; {git} add .; {git} commit -qm first; {git} fsck")
+    assert mount.sh(f"{git} status --short") == ""
+
+
+def test_an_object_replaced_in_mid_read_gives_no_mixed_bytes(prefix):
+    prefix.put("big", b"a" * 96 * MIB)
+    mount = prefix.mount()
+    with open(mount.path / "big", "rb", buffering=0) as old:
+        seen = old.read(4 * KIB)
+        prefix.put("big", b"b" * 96 * MIB)
+        mount.host.run("agentfs", "refresh", mount.path)
+        assert set((mount.path / "big").read_bytes()) == set(b"b")
+        try:
+            while piece := old.read(MIB):
+                assert b"b" not in piece
+        except OSError as error:
+            assert error.errno == errno.ESTALE
+    assert seen == b"a" * 4 * KIB
+
+
+def test_an_open_does_not_fail_because_the_listing_is_old(prefix):
+    for name in ("read", "appended", "deleted"):
+        prefix.put(name, b"a long first version")
+    prefix.put("large", b"a" * 2 * MIB)
+    mount = prefix.mount()
+    mount.sh("ls -l; cat appended deleted; test ! -e new")
+    for name in ("large", "appended", "new"):
+        prefix.put(name, b"second")
+    prefix.minio.client.delete(prefix.bucket, "data/deleted")
+    assert mount.sh("cat large") == "second"
+    mount.sh("for name in appended deleted new; do printf + >> $name; done")
+    assert mount.sh("cat appended deleted new") == "second++second+"
+    assert [prefix.get(name) for name in ("appended", "deleted", "new")] == [b"second+", b"+", b"second+"]
+
+
+def test_refresh_shows_other_clients_changes(prefix):
+    for name in ("changed", "gone/file"):
+        prefix.put(name, b"1")
+    mount = prefix.mount()
+    look = "cat changed; for name in new gone; do if test -e $name; then printf ' %s' $name; fi; done"
+    assert mount.sh(look) == "1 gone"
+    prefix.put("changed", b"22")
+    prefix.put("new", b"")
+    prefix.minio.client.delete(prefix.bucket, "data/gone/file")
+    assert mount.sh(look) == "1 gone"
+    mount.host.run("agentfs", "refresh", mount.path)
+    assert mount.sh(look) == "22 new"
+
+
+def test_flock_shows_the_newest_version(prefix):
+    for name in ("file", "guarded"):
+        prefix.put(name, b"first")
+    mount = prefix.mount()
+    mount.sh("cat file guarded")
+    for name in ("file", "guarded"):
+        prefix.put(name, b"the second")
+    assert (
+        mount.sh("flock file sh -c 'stat -c %s file; cat file guarded; printf + >> file'")
+        == "10\n" + "the second" * 2
+    )
+    assert prefix.get("file") == b"the second+"
+    with open(mount.path / "file", "rb") as file:
+        prefix.put("file", b"3rd")
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert file.read() == b"3rd"
+
+
+@pytest.mark.parametrize("same_mount", [True, False])
+def test_a_wait_for_flock_can_be_ended(prefix, same_mount):
+    holder = prefix.mount()
+    waiter = holder if same_mount else prefix.mount()
+    holder.sh("printf x > file")
+    with open(holder.path / "file") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        waiter.sh("flock -n -E 7 file true", status=7)
+        waiter.sh("flock -w 0.2 -E 7 file true", status=7)
+        killed, patient = (waiter.host.start("flock", waiter.path / "file", "echo", "in") for _ in range(2))
+        wait_until(lambda: "request_wait" in Path(f"/proc/{killed.pid}/wchan").read_text(), "flock to wait")
+        assert waiter.sh("cat file") == "x"
+        killed.kill()
+        killed.wait(5)
+        assert patient.poll() is None
+    assert patient.communicate(timeout=10)[0] == "in\n"
+
+
+def test_flock_keeps_one_mounts_processes_apart(prefix):
+    prefix.put("n", b"0")
+    mounts = [prefix.mount(), prefix.mount()] * 2
+    script = "for i in $(seq 10); do flock n sh -c 'n=$(cat n); echo $((n + 1)) > n'; done"
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda mount: mount.sh(script), mounts))
+    assert prefix.get("n") == b"40\n"
+
+
+def test_commands_know_a_shared_mount(prefix):
+    mount = prefix.mount()
+    mount.sh("echo a > a")
+    assert mount.host.json("stats", mount.path)["uploads"] == 1
+    assert "shared mount: mounted" in mount.host.run("agentfs", "status").stdout
+    assert errno_of((prefix.mount("ro").path / "a").write_bytes, b"") == errno.EROFS
+    elsewhere = make_directory(prefix.rig.directory, "mnt")
+    for url, status, cause in [
+        (f"s3://{prefix.bucket}/x/_agentfs", 1, "by its id"),
+        ("s3://no-such-bucket", 32, "no-such-bucket"),
+    ]:
+        assert cause in mount.host.run("mount.agentfs", url, elsewhere, status=status).stderr
