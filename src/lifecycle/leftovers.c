@@ -139,7 +139,7 @@ int afs_leftovers_claim(struct afs_leftovers *leftovers, const char *id, struct 
 	return is_due;
 }
 
-GPtrArray *afs_leftovers_list(struct afs_leftovers *leftovers)
+GPtrArray *afs_leftovers_ids(struct afs_leftovers *leftovers)
 {
 	GPtrArray *ids = g_ptr_array_new_with_free_func(g_free);
 

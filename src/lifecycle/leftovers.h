@@ -21,6 +21,6 @@ void afs_leftovers_forget(struct afs_leftovers *leftovers, const char *id);
 int afs_leftovers_claim(struct afs_leftovers *leftovers, const char *id, struct afs_error *err);
 
 /* The added ids that are still present, sorted. The caller unrefs it. */
-GPtrArray *afs_leftovers_list(struct afs_leftovers *leftovers);
+GPtrArray *afs_leftovers_ids(struct afs_leftovers *leftovers);
 void afs_leftovers_free(struct afs_leftovers *leftovers);
 AFS_DEFINE_AUTO(afs_leftovers, afs_leftovers_free)

@@ -381,7 +381,7 @@ static int finish_leftover(void *arg, size_t index, struct afs_error *err)
 static int finish_leftovers(struct sweep *sweep, struct afs_error *err)
 {
 	do {
-		g_autoptr(GPtrArray) ids = afs_leftovers_list(sweep->leftovers);
+		g_autoptr(GPtrArray) ids = afs_leftovers_ids(sweep->leftovers);
 
 		sweep->freed = 0;
 		if (afs_parallel(ids->len, sweep->config->jobs, finish_leftover,
@@ -389,7 +389,7 @@ static int finish_leftovers(struct sweep *sweep, struct afs_error *err)
 			return afs_error_result(err);
 	} while (sweep->freed);
 
-	g_autoptr(GPtrArray) waiting = afs_leftovers_list(sweep->leftovers);
+	g_autoptr(GPtrArray) waiting = afs_leftovers_ids(sweep->leftovers);
 
 	sweep->report->pinned = waiting->len;
 	return 0;
