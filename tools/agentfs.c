@@ -12,6 +12,7 @@ extern const struct command export_command, cat_command;
 extern const struct command drain_command, fsck_command, status_command;
 extern const struct command import_command;
 extern const struct command ls_command;
+extern const struct command locks_command;
 extern const struct command run_once_command, sandbox_create_command, sandbox_clone_command,
 	sandbox_update_command;
 extern const struct command refresh_command;
@@ -39,6 +40,7 @@ static const struct command *const commands[] = {
 	&diff_command,
 	&import_command,
 	&refresh_command,
+	&locks_command,
 	&log_command,
 	&snapshot_command,
 	&fork_command,

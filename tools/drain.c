@@ -3,13 +3,14 @@
 
 #include "cli.h"
 #include "lifecycle/status.h"
+#include "shared/draft_file.h"
 #include "workspace/drain.h"
 
 /* What the mount recorded, and then the profile that this command was given, if any. */
-static int recall_settings(const struct afs_journal_folder *folder, const char *profile,
-			   struct afs_settings *settings, struct afs_error *err)
+static int recall_settings(char **lines, const char *profile, struct afs_settings *settings,
+			   struct afs_error *err)
 {
-	for (char **line = folder->settings; *line; line++) {
+	for (char **line = lines; *line; line++) {
 		g_auto(GStrv) parts = g_strsplit(*line, "=", 2);
 		const struct afs_setting *setting = parts[0] && parts[1] ? afs_setting_find(parts[0]) : NULL;
 
@@ -56,7 +57,7 @@ static int drain_folder(const struct afs_journal_folder *folder, struct afs_sett
 
 	if (!folder->store)
 		return drain_with(folder, own, own, result, err);
-	if (recall_settings(folder, profile, &recalled, err) < 0)
+	if (recall_settings(folder->settings, profile, &recalled, err) < 0)
 		return afs_error_result(err);
 	return drain_with(folder, own, &recalled, result, err);
 }
@@ -111,11 +112,78 @@ static bool drain_all(const GPtrArray *folders, struct invocation *invocation, c
 	return done;
 }
 
+static bool is_overdue(void *until_ms)
+{
+	return afs_system.monotonic_ms() > *(int64_t *)until_ms;
+}
+
+static int drain_leftover(const struct afs_leftover *leftover, const char *state_dir, const char *profile,
+			  struct afs_uploaded *ret, struct afs_error *err)
+{
+	AFS_AUTO_SETTINGS settings = AFS_SETTINGS_INIT;
+	AFS_AUTO(afs_store) *store = NULL;
+	AFS_AUTO(afs_store) *bucket = NULL;
+	AFS_AUTO(afs_locks) *locks = NULL;
+
+	if (!leftover->path)
+		return afs_fail(err, EBADMSG, "the record of %s is damaged: take what you need and remove it",
+				leftover->data_path);
+	if (recall_settings(leftover->settings, profile, &settings, err) < 0 ||
+	    open_store(&settings, false, &store, err) < 0)
+		return afs_error_result(err);
+
+	g_autofree char *bucket_url = afs_bucket_url(store);
+
+	if (open_store_at(&settings, bucket_url, &bucket, err) < 0 ||
+	    afs_locks_open(&(struct afs_locks_config){ .store = store,
+						       .bucket = bucket,
+						       .state_dir = state_dir,
+						       .single_writer = settings.single_writer },
+			   &locks, err) < 0)
+		return afs_error_result(err);
+
+	/* The dead daemon's own lock has to lapse first. */
+	int64_t until_ms = afs_system.monotonic_ms() + 2 * AFS_LOCK_LEASE_DEFAULT_MS;
+	struct afs_call call = { .may_wait = true, .abandoned = is_overdue, .arg = &until_ms };
+	int rc = afs_leftover_drain(leftover, locks, AFS_LOCK_WAIT, &call, ret);
+
+	*err = call.err;
+	return rc == -EINTR ? afs_fail(err, EBUSY, "it is still locked: see agentfs locks") : rc;
+}
+
+/* As drain_all(), for what shared mounts left. */
+static bool drain_leftovers(const struct invocation *invocation, const char *profile, json_t *outcomes)
+{
+	g_autoptr(GPtrArray) leftovers = afs_leftovers_list(invocation->settings.state_dir);
+	bool done = true;
+
+	for (guint i = 0; i < leftovers->len; i++) {
+		const struct afs_leftover *leftover = leftovers->pdata[i];
+		struct afs_uploaded uploaded = { 0 };
+		struct afs_error err;
+		int rc = drain_leftover(leftover, invocation->settings.state_dir, profile, &uploaded, &err);
+		const char *saved_as = rc < 0 ? NULL : *uploaded.copy ? uploaded.copy : leftover->path;
+		json_t *outcome =
+			json_pack("{s:o, s:o, s:o, s:o}", "path", afs_json_text(leftover->path), "store",
+				  afs_json_text(g_environ_getenv(leftover->settings, "store")), "saved_as",
+				  afs_json_text(saved_as), "error", afs_json_text(rc < 0 ? err.msg : NULL));
+
+		json_array_append_new(outcomes, outcome);
+		if (!invocation->json)
+			print_line("file %s in %s: %s %s", text_of(outcome, "path"),
+				   text_of(outcome, "store"),
+				   saved_as ? "saved as" : "NOT saved:", saved_as ?: err.msg);
+		done &= rc == 0;
+	}
+	return done;
+}
+
 static int run(struct invocation *invocation)
 {
 	/* Taken now, since a profile in the configuration file must not beat the mount's own. */
 	g_autofree char *profile = g_strdup(invocation->settings.profile);
 	g_autoptr(json_t) outcomes = json_array();
+	g_autoptr(json_t) drafts = json_array();
 	g_autoptr(GPtrArray) folders = NULL;
 	g_autoptr(GPtrArray) salvaged = NULL;
 	struct afs_error err;
@@ -130,17 +198,18 @@ static int run(struct invocation *invocation)
 
 	bool done = drain_all(folders, invocation, profile, outcomes);
 
+	done &= drain_leftovers(invocation, profile, drafts);
 	if (afs_status_salvaged(state_dir, &salvaged, &err) < 0)
 		return report_error(&err, EXIT_FAILURE);
 	done &= !salvaged->len;
 
 	g_autoptr(json_t) report =
-		json_pack("{s:o, s:b, s:O, s:o}", "state_dir", afs_json_text(state_dir), "ok", done,
-			  "sessions", outcomes, "salvaged", texts_to_json(salvaged));
+		json_pack("{s:o, s:b, s:O, s:O, s:o}", "state_dir", afs_json_text(state_dir), "ok", done,
+			  "sessions", outcomes, "drafts", drafts, "salvaged", texts_to_json(salvaged));
 
 	if (invocation->json)
 		print_json(report);
-	else if (!folders->len && !salvaged->len)
+	else if (!folders->len && !json_array_size(drafts) && !salvaged->len)
 		print_line("nothing to drain in %s", state_dir);
 	for (guint i = 0; !invocation->json && i < salvaged->len; i++)
 		print_line("%s: salvaged files that are in no store; take what you need and remove it",

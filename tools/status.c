@@ -3,6 +3,7 @@
 
 #include "cli.h"
 #include "lifecycle/status.h"
+#include "shared/draft_file.h"
 
 static json_t *abandoned_to_json(const GPtrArray *folders)
 {
@@ -20,6 +21,24 @@ static json_t *abandoned_to_json(const GPtrArray *folders)
 				  "unsaved_bytes", (json_int_t)folder->bytes, "unsaved_age_ms",
 				  folder->oldest_ms ? json_integer(MAX(0, afs_wall_ms() - folder->oldest_ms))
 						    : json_null()));
+	}
+	return list;
+}
+
+static json_t *leftovers_to_json(const char *state_dir)
+{
+	g_autoptr(GPtrArray) leftovers = afs_leftovers_list(state_dir);
+	json_t *list = json_array();
+
+	for (guint i = 0; i < leftovers->len; i++) {
+		const struct afs_leftover *leftover = leftovers->pdata[i];
+
+		json_array_append_new(
+			list, json_pack("{s:o, s:o, s:o, s:I, s:I}", "path", afs_json_text(leftover->path),
+					"store", afs_json_text(g_environ_getenv(leftover->settings, "store")),
+					"file", afs_json_text(leftover->data_path), "unsaved_bytes",
+					(json_int_t)leftover->size, "unsaved_age_ms",
+					(json_int_t)MAX(0, afs_wall_ms() - leftover->modified_ms)));
 	}
 	return list;
 }
@@ -91,6 +110,7 @@ static void print_report(const json_t *report)
 {
 	const json_t *mounts = json_object_get(report, "mounts"),
 		     *journals = json_object_get(report, "journals"),
+		     *drafts = json_object_get(report, "drafts"),
 		     *salvaged = json_object_get(report, "salvaged");
 
 	for (size_t i = 0; i < json_array_size(mounts); i++)
@@ -105,6 +125,14 @@ static void print_report(const json_t *report)
 		print_member("store", journal, "store");
 		print_unsaved(journal);
 		print_member("journal", journal, "path");
+	}
+	for (size_t i = 0; i < json_array_size(drafts); i++) {
+		const json_t *draft = json_array_get(drafts, i);
+
+		print_line("file %s: left by a shared mount; run agentfs drain", text_of(draft, "path"));
+		print_member("store", draft, "store");
+		print_unsaved(draft);
+		print_member("kept in", draft, "file");
 	}
 	for (size_t i = 0; i < json_array_size(salvaged); i++)
 		print_line("salvaged files that are in no store: %s",
@@ -129,8 +157,9 @@ static int run(struct invocation *invocation)
 		return report_error(&err, EXIT_FAILURE);
 
 	g_autoptr(json_t) report =
-		json_pack("{s:o, s:O, s:o, s:o}", "state_dir", afs_json_text(state_dir), "mounts", mounts,
-			  "journals", abandoned_to_json(folders), "salvaged", texts_to_json(salvaged));
+		json_pack("{s:o, s:O, s:o, s:o, s:o}", "state_dir", afs_json_text(state_dir), "mounts",
+			  mounts, "journals", abandoned_to_json(folders), "drafts",
+			  leftovers_to_json(state_dir), "salvaged", texts_to_json(salvaged));
 
 	if (invocation->json)
 		print_json(report);
