@@ -39,18 +39,20 @@ static char *key_of(const char *object)
 static void parse(struct afs_bytes body, struct afs_lock_record *record)
 {
 	json_auto_t *json = json_loadb((const char *)body.data, body.size, 0, NULL);
-	const char *object, *owner, *holder;
+	const char *object, *owner, *holder, *nonce;
 	json_int_t taken_ms, lease_ms;
 	int held;
 
-	if (json_unpack(json, "{s:b, s:s, s:s, s:s, s:I, s:I}", "held", &held, "object", &object, "owner",
-			&owner, "holder", &holder, "taken_ms", &taken_ms, "lease_ms", &lease_ms) < 0)
+	if (json_unpack(json, "{s:b, s:s, s:s, s:s, s:I, s:I, s:s}", "held", &held, "object", &object,
+			"owner", &owner, "holder", &holder, "taken_ms", &taken_ms, "lease_ms", &lease_ms,
+			"nonce", &nonce) < 0)
 		return;
 	record->held = held;
 	record->taken_ms = MAX(taken_ms, 0);
 	record->lease_ms = CLAMP(lease_ms, 0, AFS_LOCK_LEASE_MAX_MS);
 	g_strlcpy(record->object, object, sizeof(record->object));
 	g_strlcpy(record->owner, owner, sizeof(record->owner));
+	g_strlcpy(record->nonce, nonce, sizeof(record->nonce));
 	g_strlcpy(record->holder, holder, sizeof(record->holder));
 }
 
@@ -97,6 +99,7 @@ int afs_lock_record_write(struct afs_store *bucket, struct afs_lock_record *reco
 	int rc = afs_store_put(bucket, key, afs_bytes_of_text(body),
 			       &(struct afs_put){ .create_only = !etag, .if_match = etag }, &written, err);
 
+	g_strlcpy(record->nonce, nonce, sizeof(record->nonce));
 	if (rc == 0)
 		record->stored = written;
 	return rc == -EEXIST ? -ESTALE : rc;

@@ -8,6 +8,7 @@ struct afs_lock_record {
 	char object[AFS_KEY_MAX + 1]; /* its key in the bucket */
 	char owner[40];               /* one struct afs_locks */
 	char holder[128];             /* for people */
+	char nonce[40];               /* of the last write that was read or tried */
 	int64_t taken_ms, lease_ms;
 	struct afs_object_info stored; /* the ETag is empty if there is no record */
 };

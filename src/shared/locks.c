@@ -64,18 +64,20 @@ static int write_record(struct afs_lock *lock, struct afs_error *err)
 		int rc = afs_lock_record_write(locks->bucket, &lock->record, err);
 		struct afs_lock_record found;
 
-		if (rc == 0) {
+		if (rc != -ESTALE && rc < 0)
+			return rc;
+		/* What refused it may be this very write or an earlier one, whose answer was lost. */
+		if (rc < 0 && afs_lock_record_read(locks->bucket, lock->record.object, &found, err) < 0)
+			return afs_error_result(err);
+		if (rc < 0)
+			lock->record.stored = found.stored;
+		if (rc == 0 || g_str_equal(found.nonce, lock->record.nonce)) {
 			lock->sent_ms = sent_ms;
 			lock->sent_wall_ms = sent_wall_ms;
+			return 0;
 		}
-		if (rc != -ESTALE)
-			return rc;
-		/* What refused it may be an earlier write of ours, whose answer was lost. */
-		if (afs_lock_record_read(locks->bucket, lock->record.object, &found, err) < 0)
-			return afs_error_result(err);
 		if (!is_ours(locks, &found))
 			return afs_fail(err, ESTALE, "%s", *found.holder ? found.holder : "another process");
-		lock->record.stored = found.stored;
 	}
 	return afs_fail(err, EAGAIN, "the store keeps refusing to write the lock of %s", lock->path);
 }

@@ -287,3 +287,13 @@ def test_a_store_that_ignores_a_condition_is_read_only_unless_one_writer_is_decl
     assert linux.outcome(os.open, mount.path / "file", os.O_WRONLY) == "EROFS"
     share.mount("single_writer", proxy=proxy).sh("printf new >file")
     assert share.objects() == {"file": b"new"}
+
+
+def test_a_large_file_replaced_before_its_first_write_is_not_mixed(share):
+    share.put("large", b"a" * 2 * linux.MIB)
+    writer = Writer(share.mount(), "large")
+    assert writer.do("fd = os.open(path, os.O_WRONLY | os.O_APPEND)") == 0
+    share.put("large", b"b" * 3 * linux.MIB)
+    assert writer.do("os.write(fd, b'tail')") == errno.ESTALE
+    assert writer.close() == 0
+    assert share.objects() == {"large": b"b" * 3 * linux.MIB}
