@@ -43,6 +43,8 @@ static int errno_of_fault(int code)
 	case EFBIG:
 	case EINTR:
 	case ENOSPC:
+	case ENOLCK:
+	case EILSEQ:
 	case EROFS:
 	case ESTALE:
 		return code;
