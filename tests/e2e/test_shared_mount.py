@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import mmap
 import os
 import shutil
 import subprocess
@@ -69,7 +70,7 @@ def s3fs(rig, prefix):
 
     def mount():
         path = make_directory(rig.directory, "s3fs")
-        options = f"url={prefix.minio.endpoint},use_path_request_style,compat_dir"
+        options = f"url={prefix.minio.endpoint},use_path_request_style"
         running.append(
             (
                 path,
@@ -126,6 +127,41 @@ def test_rclone_and_s3fs_read_what_we_wrote(rig, prefix, s3fs):
     prefix.rclone("copy", f"s3:{prefix.bucket}/data", copy)
     assert_odd_tree(copy)
     assert_odd_tree(s3fs())
+
+
+def test_a_directory_of_100000_keys(prefix):
+    prefix.put("many/0", b"x")
+    # As many PUTs take minutes. MinIO keeps a small object in one file, which does not hold its name.
+    folder = prefix.minio.data / prefix.bucket / "data/many"
+    record = (folder / "0/xl.meta").read_bytes()
+    for number in range(1, 100_000):
+        os.mkdir(f"{folder}/{number}")
+        with open(f"{folder}/{number}/xl.meta", "wb") as file:
+            file.write(record)
+    many = prefix.mount().path / "many"
+    assert sorted(map(int, os.listdir(many))) == list(range(100_000))
+    assert (many / "99999").read_bytes() == b"x"
+
+
+def test_a_refused_upload_fails_close_and_is_kept(prefix):
+    prefix.put("file", b"first")
+    path = prefix.mount().path / "file"
+    fd = os.open(path, os.O_WRONLY | os.O_APPEND)
+    os.write(fd, b" and ours")
+    prefix.put("file", b"theirs")
+    assert errno_of(os.close, fd) == errno.ESTALE
+    (copy,) = prefix.listing() - {"file"}
+    assert prefix.get(copy) == b"first and ours"
+    wait_until(lambda: path.read_bytes() == b"theirs", "the other client's version to show")
+
+
+def test_mapped_writes_are_uploaded(prefix):
+    prefix.put("file", b"." * 8 * KIB)
+    mount = prefix.mount()
+    with open(mount.path / "file", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+        mapping[5000:5002] = b"hi"
+        mount.sync()
+        assert prefix.get("file")[4999:5003] == b".hi."
 
 
 def test_every_kind_of_change_is_in_the_bucket_at_close(prefix):
@@ -275,7 +311,7 @@ def test_flock_keeps_one_mounts_processes_apart(prefix):
 
 def test_commands_know_a_shared_mount(prefix):
     mount = prefix.mount()
-    mount.sh("echo a > a")
+    (mount.path / "a").write_bytes(b"a")
     assert mount.host.json("stats", mount.path)["uploads"] == 1
     assert "shared mount: mounted" in mount.host.run("agentfs", "status").stdout
     assert errno_of((prefix.mount("ro").path / "a").write_bytes, b"") == errno.EROFS
