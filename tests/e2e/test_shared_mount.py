@@ -6,12 +6,15 @@ import mmap
 import os
 import shutil
 import subprocess
+from bisect import bisect_left, bisect_right
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from harness import wait_until
+from harness.scripted import Scripted
 from linux import KIB, MIB
 from rig import make_directory
 
@@ -129,18 +132,51 @@ def test_rclone_and_s3fs_read_what_we_wrote(rig, prefix, s3fs):
     assert_odd_tree(s3fs())
 
 
-def test_a_directory_of_100000_keys(prefix):
-    prefix.put("many/0", b"x")
-    # As many PUTs take minutes. MinIO keeps a small object in one file, which does not hold its name.
-    folder = prefix.minio.data / prefix.bucket / "data/many"
-    record = (folder / "0/xl.meta").read_bytes()
-    for number in range(1, 100_000):
-        os.mkdir(f"{folder}/{number}")
-        with open(f"{folder}/{number}/xl.meta", "wb") as file:
-            file.write(record)
-    many = prefix.mount().path / "many"
-    assert sorted(map(int, os.listdir(many))) == list(range(100_000))
-    assert (many / "99999").read_bytes() == b"x"
+def serve_keys(keys):
+    """A read-only bucket whose objects hold their own keys, for what MinIO cannot list, or not quickly."""
+    keys = sorted(keys)
+
+    def answer(exchange):
+        url = urlsplit(exchange.path)
+        query = dict(parse_qsl(url.query))
+        if "list-type" not in query:
+            key = url.path.removeprefix("/bucket/")
+            return 200, {"ETag": '"1"', "Last-Modified": "Thu, 01 Jan 2026 00:00:00 GMT"}, key
+        top, after = query.get("prefix", ""), query.get("continuation-token") or query.get("start-after", "")
+        at = max(bisect_left(keys, top), bisect_right(keys, after))
+        page = []
+        while at < len(keys) and keys[at].startswith(top) and len(page) < int(query.get("max-keys", 1000)):
+            after = keys[at]
+            name, slash, _ = after.removeprefix(top).partition("/")
+            if slash and "delimiter" in query:
+                page.append(f"<CommonPrefixes><Prefix>{top}{name}/</Prefix></CommonPrefixes>")
+                after = f"{top}{name}/~"
+            else:
+                page.append(
+                    f"<Contents><Key>{after}</Key><Size>{len(after)}</Size><ETag>1</ETag>"
+                    "<LastModified>2026-01-01T00:00:00.000Z</LastModified></Contents>"
+                )
+            at = bisect_right(keys, after)
+        more = at < len(keys) and keys[at].startswith(top)
+        token = f"<NextContinuationToken>{after}</NextContinuationToken>" if more else ""
+        truncated = f"<IsTruncated>{str(more).lower()}</IsTruncated>"
+        return 200, {}, f"<ListBucketResult>{truncated}{token}{''.join(page)}</ListBucketResult>"
+
+    return Scripted(answer)
+
+
+def test_100000_keys_in_a_directory_and_an_object_named_like_one(rig):
+    names = [str(number) for number in range(100_000)]
+    with serve_keys(["a", "a.txt", "a/b", *(f"many/{name}" for name in names)]) as server:
+        host = rig.host(
+            {"AWS_ENDPOINT_URL": server.endpoint, "AWS_ACCESS_KEY_ID": "k", "AWS_SECRET_ACCESS_KEY": "s"}
+        )
+        mount = host.mount("s3://bucket", "ro")
+        assert sorted(os.listdir(mount.path)) == ["a", "a.txt", "many"]
+        assert mount.sh("cat a/b a.txt") == "a/ba.txt"
+        assert sorted(os.listdir(mount.path / "many")) == sorted(names)
+        assert (mount.path / "many/99999").stat().st_size == len("many/99999")
+        mount.umount()
 
 
 def test_a_refused_upload_fails_close_and_is_kept(prefix):
