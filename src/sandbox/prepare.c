@@ -104,6 +104,7 @@ int afs_sandbox_prepare(const struct afs_host *host, struct afs_spec *spec,
 	spec->store_origin = g_strdup(host->store->origin);
 	if (afs_session_id_check(spec->id, err) < 0 || afs_runtime_find(runtime, &spec->runtime, err) < 0 ||
 	    afs_runtime_check(spec, err) < 0 || afs_shares_parse(spec->shares, &shares, err) < 0 ||
+	    afs_shares_check_runtime(shares, spec, err) < 0 ||
 	    afs_sandbox_resolve_network(host->settings, spec, err) < 0 ||
 	    (spec->image && afs_image_resolve(spec->state_dir, spec->image, &spec->image_dir, err) < 0))
 		return afs_error_result(err);

@@ -93,6 +93,18 @@ int afs_shares_parse(const GPtrArray *texts, GPtrArray **ret, struct afs_error *
 	return 0;
 }
 
+/* gVisor keeps flock to itself, and keeps files open after they are closed, so unsaved and locked. */
+int afs_shares_check_runtime(const GPtrArray *shares, const struct afs_spec *spec, struct afs_error *err)
+{
+	for (guint i = 0; afs_spec_is_gvisor(spec) && i < shares->len; i++)
+		if (((const struct afs_share *)shares->pdata[i])->writable)
+			return afs_fail(
+				err, EINVAL,
+				"--share: gVisor passes on neither flock nor close, so writes could be lost: "
+				"leave out :rw and write to output/, or use --runtime runc");
+	return 0;
+}
+
 json_t *afs_shares_describe(const GPtrArray *shares, bool with_pids)
 {
 	json_t *list = json_array();

@@ -14,6 +14,8 @@ struct afs_share {
 /* Makes an array of struct afs_share from texts of the form s3://BUCKET/PREFIX:/PATH[:ro|:rw]. -EINVAL also
  * for a path that would cover, or lie in, another share or what the sandbox has of its own. */
 int afs_shares_parse(const GPtrArray *texts, GPtrArray **ret, struct afs_error *err);
+/* Refuses those that the spec's runtime cannot keep safe. */
+int afs_shares_check_runtime(const GPtrArray *shares, const struct afs_spec *spec, struct afs_error *err);
 /* [{"url", "path", "writable"}], with the daemon's "pid" if asked. The caller owns it. */
 json_t *afs_shares_describe(const GPtrArray *shares, bool with_pids);
 

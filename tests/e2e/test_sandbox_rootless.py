@@ -120,6 +120,16 @@ def test_a_user_who_lacks_one_hierarchy_is_told_the_fix(rig, user, delegated):
     assert "--cgroup-parent" in refusal
 
 
+def test_a_user_has_shares(rig, user, delegated, minio):
+    give_ids(rig, f"user{USER}:{FIRST_ID}:{ID_COUNT}\n")
+    bucket = minio.new_bucket()
+    minio.client.put(bucket, "in/file", b"text")
+    shares = ("--share", f"s3://{bucket}/in:/in", "--share", f"s3://{bucket}/out:/out:rw")
+    run = (*delegated, "agentfs", "run", *shares, "--", "sh", "-c", "cp /in/file /out; ! touch /in/new")
+    assert "Read-only file system" in user.run(*run, user=ROOT, env=minio.environment()).stderr
+    assert minio.client.get(bucket, "out/file") == b"text"
+
+
 def test_gvisor_is_refused_with_the_fix(user):
     run = ("agentfs", "run", "--session", "box", "--runtime", "runsc", "--", "true")
     assert "run as root, or use --runtime runc" in user.run(*run, status=125).stderr
