@@ -14,6 +14,8 @@
 #define STREAM_AHEAD_MAX (48 * AFS_MIB)
 /* The kernel's own reads ahead arrive out of order. */
 #define STREAM_SLACK (2 * AFS_MIB)
+/* Several programs may be at different places in one file. */
+#define STREAMS 4
 
 /* A scan reads files of one block that follow each other. */
 #define SCAN_MIN_STREAK 2
@@ -37,14 +39,18 @@ struct afs_contents {
 	char *directory;    /* of the last file read */
 };
 
+struct stream {
+	uint64_t start, next; /* what has been read in order */
+	uint64_t fetched;     /* how far ahead has been asked for */
+};
+
 struct afs_reading {
 	struct afs_contents *contents;
 	char *name;
 	uint64_t size;
 	atomic_bool was_read;
 	GMutex lock;
-	uint64_t start, next; /* lock; what has been read in order */
-	uint64_t fetched;     /* lock; how far ahead has been asked for */
+	struct stream streams[STREAMS]; /* lock; the last used comes first */
 };
 
 /* What the fetcher and the cache call one version. Escaping keeps spaces out of the ETag. */
@@ -218,25 +224,41 @@ static uint64_t boundary_after(const struct afs_reading *reading, uint64_t offse
 	return MIN((offset / unit + 1) * unit, reading->size);
 }
 
+/* The stream that a read continues, or else a new one in place of the least recently used. */
+static struct stream *stream_at(struct afs_reading *reading, uint64_t start, uint64_t end)
+{
+	struct stream found = { start, start, start }, *streams = reading->streams;
+	size_t place = STREAMS - 1;
+
+	for (size_t i = 0; i < STREAMS; i++)
+		if (streams[i].next && start <= streams[i].next + STREAM_SLACK &&
+		    end + STREAM_SLACK >= streams[i].next) {
+			found = streams[place = i];
+			break;
+		}
+	memmove(streams + 1, streams, place * sizeof(*streams));
+	streams[0] = found;
+	return streams;
+}
+
 static void follow_stream(struct afs_reading *reading, uint64_t start, uint64_t end)
 {
 	AFS_LOCKED(&reading->lock);
+	struct stream *stream = stream_at(reading, start, end);
 
-	if (start > reading->next + STREAM_SLACK || end + STREAM_SLACK < reading->next)
-		reading->start = reading->next = reading->fetched = start;
-	reading->next = MAX(reading->next, end);
-	reading->fetched = MAX(reading->fetched, boundary_after(reading, end - 1, BLOCK));
+	stream->next = MAX(stream->next, end);
+	stream->fetched = MAX(stream->fetched, boundary_after(reading, end - 1, BLOCK));
 
-	uint64_t run = reading->next - reading->start;
+	uint64_t run = stream->next - stream->start;
 	uint64_t ahead = run < STREAM_MIN_BYTES ? 0 : MIN(run * STREAM_AHEAD_FACTOR, STREAM_AHEAD_MAX);
 
-	while (reading->fetched < MIN(reading->next + ahead, reading->size)) {
-		struct afs_span span = { reading->name, reading->fetched,
-					 boundary_after(reading, reading->fetched, RANGE_BYTES) };
+	while (stream->fetched < MIN(stream->next + ahead, reading->size)) {
+		struct afs_span span = { reading->name, stream->fetched,
+					 boundary_after(reading, stream->fetched, RANGE_BYTES) };
 
 		if (!afs_fetcher_start(reading->contents->fetcher, span, AFS_FETCH_OPTIONAL | AFS_FETCH_BULK))
 			break;
-		reading->fetched = span.end;
+		stream->fetched = span.end;
 	}
 }
 
