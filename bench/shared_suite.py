@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from . import jobs
-from .commands import Command, FailedError, run
+from .commands import Command, run
 from .fixtures import Fixtures
 from .mount_suite import MARGIN, PEER_LIMIT_S, SUBJECT_LIMIT_S
 from .peers import GeeseFS, Goofys, Rclone
@@ -84,6 +84,11 @@ class SharedSuite(Suite):
     def _names_all(self, _: Path, output: str) -> bool:
         return sorted(output.splitlines()) == sorted(self._files)
 
+    def _miscount(self, output: str) -> str:
+        names = output.splitlines()
+        missing = len(self._files.keys() - set(names))
+        return f": {len(names):,} names for {len(self._files):,} files, {missing:,} missing" if names else ""
+
     def _has_tree(self, root: Path, _: str) -> bool:
         return all((root / name).read_bytes() == content for name, content in self._files.items())
 
@@ -96,10 +101,12 @@ class SharedSuite(Suite):
     def measure(self, bench: Bench) -> None:
         bucket = bench.minio.new_bucket()
         self._fill(bench, bucket)
-        kinds: list[type[System]] = [*[SharedAgentfs] * self.options.repeats, GeeseFS, PlainRclone, Goofys]
+        kinds: list[type[System]] = [SharedAgentfs, GeeseFS, PlainRclone, Goofys]
         for row in self.rows:
-            # No target compares the rows that need a first turn, which takes some peers minutes.
-            for kind in kinds:
+            for kind in kinds * self.options.repeats:
+                if any(turn.lower_bounds for turn in bench.results.of(row.name, kind.name)):
+                    continue
+                # No target compares the rows that need a first find, which takes some peers minutes.
                 if kind.name in self.systems and (kind is SharedAgentfs or not row.before):
                     sample = self._attempt(bench, bucket, kind, row)
                     announce(kind.name, row.name, sample)
@@ -149,5 +156,5 @@ class SharedSuite(Suite):
         bench.count_traffic(sample)
         sample.figures["peak_mb"] = system.peak_memory_bytes() / 1e6
         if not sample.lower_bounds and not row.is_right(system.root, output):
-            raise FailedError("wrong content")
+            sample.problem = f"wrong content{self._miscount(output)}"
         return sample

@@ -6,7 +6,10 @@
 #include "workspace/fetcher.h"
 
 #define BLOCK AFS_COPY_BLOCK
-#define MEMORY_BYTES (80 * AFS_MIB)
+#define MEMORY_BYTES (64 * AFS_MIB)
+/* The rest of an object is cached when it is fetched again: one pass over a huge file would be slowed by the
+ * writes, and push everything else out. */
+#define KEPT_AT_ONCE_BYTES (64 * AFS_MIB)
 /* A stream is fetched in ranges of this size, further ahead the longer it has run. */
 #define RANGE_BYTES (8 * AFS_MIB)
 #define STREAM_MIN_BYTES (512 * AFS_KIB)
@@ -104,7 +107,8 @@ static void keep(void *arg, struct afs_span span, GBytes *bytes)
 {
 	const struct afs_contents *contents = arg;
 
-	afs_copy_keep(contents->cache, span.key, span.start, bytes);
+	if (span.start < KEPT_AT_ONCE_BYTES || afs_copy_was_seen(contents->cache, span.key, span.start))
+		afs_copy_keep(contents->cache, span.key, span.start, bytes);
 }
 
 struct afs_contents *afs_contents_new(struct afs_store *store, struct afs_cache *cache,
@@ -287,10 +291,6 @@ static int read_small(struct afs_reading *reading, struct afs_call *call, uint64
 		      GBytes **ret)
 {
 	struct afs_contents *contents = reading->contents;
-
-	if (atomic_exchange(&reading->was_read, true))
-		return read_part(reading, call, start, end, ret);
-
 	struct afs_span all = block_at(reading, 0);
 	g_autoptr(GBytes) bytes = afs_fetcher_peek(contents->fetcher, all);
 
@@ -298,7 +298,7 @@ static int read_small(struct afs_reading *reading, struct afs_call *call, uint64
 		bytes = afs_copy_load(contents->cache, reading->name, 0, reading->size);
 	if (!bytes)
 		afs_fetcher_start(contents->fetcher, all, 0);
-	if (!call->scattered)
+	if (!atomic_exchange(&reading->was_read, true) && !call->scattered)
 		follow_scan(contents, reading->name, bytes);
 	if (!bytes)
 		return read_part(reading, call, start, end, ret);

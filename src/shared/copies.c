@@ -47,6 +47,16 @@ GBytes *afs_copy_load(struct afs_cache *cache, const char *name, uint64_t start,
 	return g_bytes_new_take(g_steal_pointer(&buffer), end - start);
 }
 
+bool afs_copy_was_seen(struct afs_cache *cache, const char *name, uint64_t start)
+{
+	g_autofree char *record = g_strdup_printf("seen %" G_GUINT64_FORMAT " %s", start, name);
+	g_autoptr(GBytes) value = afs_cache_get_record(cache, record);
+
+	if (!value)
+		afs_cache_put_records(cache, &(struct afs_cache_record){ record, afs_bytes_of_text("1") }, 1);
+	return value;
+}
+
 void afs_copy_keep(struct afs_cache *cache, const char *name, uint64_t start, GBytes *bytes)
 {
 	if (!cache)
