@@ -21,8 +21,9 @@ static int list_locks(struct invocation *invocation, GPtrArray **ret, struct afs
 
 	g_autofree char *bucket_url = afs_bucket_url(store);
 
-	return open_store_at(&invocation->settings, bucket_url, &bucket, err)
-		       ?: afs_locks_list(store, bucket, ret, err);
+	if (open_store_at(&invocation->settings, bucket_url, &bucket, err) < 0)
+		return afs_error_result(err);
+	return afs_locks_list(store, bucket, ret, err);
 }
 
 static int run(struct invocation *invocation)

@@ -45,6 +45,7 @@ static int errno_of_fault(int code)
 	case ENOSPC:
 	case ENOLCK:
 	case EILSEQ:
+	case ENAMETOOLONG:
 	case EROFS:
 	case ESTALE:
 		return code;

@@ -124,8 +124,10 @@ int afs_drafts_rename(struct afs_drafts *drafts, const char *from, const char *t
 
 	int rc = afs_drafts_claim(drafts, from, to, call, &claim);
 
-	rc = rc ?: afs_lock_take(drafts->locks, to, AFS_LOCK_RETRY, call, &lock);
-	rc = rc ?: afs_draft_open_claimed(drafts, from, 0, call, &draft);
+	if (rc >= 0)
+		rc = afs_lock_take(drafts->locks, to, AFS_LOCK_RETRY, call, &lock);
+	if (rc >= 0)
+		rc = afs_draft_open_claimed(drafts, from, 0, call, &draft);
 	if (rc < 0)
 		return rc;
 

@@ -62,7 +62,7 @@ static int write_record(struct afs_lock *lock, struct afs_error *err)
 	for (int tries = 0; tries <= AFS_BUSY_RETRIES; tries++) {
 		int64_t sent_ms = afs_system.monotonic_ms(), sent_wall_ms = afs_wall_ms();
 		int rc = afs_lock_record_write(locks->bucket, &lock->record, err);
-		struct afs_lock_record found;
+		struct afs_lock_record found = { 0 };
 
 		if (rc != -ESTALE && rc < 0)
 			return rc;

@@ -297,3 +297,15 @@ def test_a_large_file_replaced_before_its_first_write_is_not_mixed(share):
     assert writer.do("os.write(fd, b'tail')") == errno.ESTALE
     assert writer.close() == 0
     assert share.objects() == {"large": b"b" * 3 * linux.MIB}
+
+
+def test_names_that_no_object_can_have_are_refused_for_what_they_are(share):
+    mount = share.mount()
+    deep = mount.path.joinpath(*["d" * 200] * 4)
+    deep.mkdir(parents=True)
+    for path, refusal in [
+        (mount.path / "_agentfs", "EPERM"),
+        (mount.path / os.fsdecode(b"\xff"), "EILSEQ"),
+        (deep / ("f" * 218), "ENAMETOOLONG"),  # too long only with the prefix
+    ]:
+        assert linux.outcome(os.open, path, os.O_WRONLY | os.O_CREAT) == refusal
