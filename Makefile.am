@@ -36,6 +36,7 @@ include src/sandbox/inside.mk
 include src/sandbox/egress.mk
 include src/sandbox/exec.mk
 include src/sandbox/local.mk
+include src/protocol/local.mk
 include tools/local.mk
 include tests/local.mk
 include tests/fuzz/local.mk

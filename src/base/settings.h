@@ -31,6 +31,10 @@ struct afs_settings {
 	int64_t tier_after_ms, expire_after_ms, drop_history_after_ms; /* or AFS_NEVER */
 	char *tier_class, *tier_when;
 	char *upstream_proxy, *deny_addresses;
+	int64_t max_timeout_ms;
+	char *allow_uris, *internal_names, *internal_addresses;
+	bool no_code_check, no_redaction;
+	char *protocol_dir, *protocol_version;
 	GPtrArray *presets;   /* of struct afs_preset; may be NULL */
 	GPtrArray *overrides; /* of struct afs_override; may be NULL */
 	/* The file's [sandbox] section, as NAME=VALUE for sandbox/spec.h. May be NULL. */
@@ -55,7 +59,8 @@ struct afs_preset {
 	{                                                                                                    \
 		.uid = AFS_NO_ID, .gid = AFS_NO_ID, .tier_after_ms = AFS_DAY_MS,                             \
 		.expire_after_ms = 7 * AFS_DAY_MS, .drop_history_after_ms = 7 * AFS_DAY_MS,                  \
-		.stat_cache_ttl_ms = 60000, .type_cache_ttl_ms = 60000, .dir_mode = 0755, .file_mode = 0644  \
+		.stat_cache_ttl_ms = 60000, .type_cache_ttl_ms = 60000, .dir_mode = 0755, .file_mode = 0644, \
+		.max_timeout_ms = 300000                                                                     \
 	}
 
 void afs_settings_clear(struct afs_settings *settings);
@@ -66,6 +71,8 @@ enum afs_setting_scope {
 	AFS_SCOPE_STORE = 1 << 0,
 	AFS_SCOPE_MOUNT = 1 << 1,
 	AFS_SCOPE_SWEEP = 1 << 2,
+	AFS_SCOPE_TOOLS = 1 << 3,
+	AFS_SCOPE_PROTOCOL = 1 << 4,
 	AFS_SCOPE_NETWORK = 1 << 6,
 };
 

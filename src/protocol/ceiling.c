@@ -1,0 +1,113 @@
+#include "protocol/ceiling.h"
+
+static char **split_list(const char *text)
+{
+	g_auto(GStrv) words = g_strsplit_set(text ?: "", ", \t", -1);
+	g_autoptr(GStrvBuilder) list = g_strv_builder_new();
+
+	for (char **word = words; *word; word++)
+		if (**word)
+			g_strv_builder_add(list, *word);
+	return g_strv_builder_end(list);
+}
+
+int afs_ceiling_new(const struct afs_settings *settings, struct afs_spec *sandbox, struct afs_ceiling **ret,
+		    struct afs_error *err)
+{
+	AFS_AUTO(afs_ceiling) *ceiling = g_new(struct afs_ceiling, 1);
+
+	*ceiling = (struct afs_ceiling){
+		.sandbox = sandbox,
+		.timeout_max_ms = settings->max_timeout_ms,
+		.uri_prefixes = split_list(settings->allow_uris),
+		.internal_names = split_list(settings->internal_names),
+		.internal_addresses = split_list(settings->internal_addresses),
+		.checks_code = !settings->no_code_check,
+		.redacts_output = !settings->no_redaction,
+	};
+	if (ceiling->timeout_max_ms < 1000)
+		return afs_fail(err, EINVAL, "max_timeout must be at least 1s");
+	for (char **prefix = ceiling->uri_prefixes; *prefix; prefix++)
+		if (!strstr(*prefix, "://"))
+			return afs_fail(err, EINVAL, "allow_uris: '%s' is not like s3://BUCKET/PREFIX",
+					*prefix);
+	*ret = g_steal_pointer(&ceiling);
+	return 0;
+}
+
+void afs_ceiling_free(struct afs_ceiling *ceiling)
+{
+	if (!ceiling)
+		return;
+	afs_spec_free(ceiling->sandbox);
+	g_strfreev(ceiling->uri_prefixes);
+	g_strfreev(ceiling->internal_names);
+	g_strfreev(ceiling->internal_addresses);
+	g_free(ceiling);
+}
+
+struct afs_spec *afs_ceiling_spec(const struct afs_ceiling *ceiling)
+{
+	g_autoptr(json_t) json = afs_spec_to_json(ceiling->sandbox);
+
+	return afs_spec_from_json(json);
+}
+
+static char *describe_amount(enum afs_spec_type type, uint64_t amount)
+{
+	if (type == AFS_SPEC_SIZE)
+		return g_format_size_full(amount, G_FORMAT_SIZE_IEC_UNITS);
+	if (type == AFS_SPEC_COUNT)
+		return g_strdup_printf("%" G_GUINT64_FORMAT, amount);
+	return g_strdup_printf("%.10g%s", (double)amount / 1000, type == AFS_SPEC_AGE ? " seconds" : "");
+}
+
+int afs_ceiling_lower(const struct afs_ceiling *ceiling, struct afs_spec *spec, const char *option,
+		      const char *value, struct afs_error *err)
+{
+	const struct afs_spec_option *row = afs_spec_table;
+
+	while (row->name && strcmp(row->name, option) != 0)
+		row++;
+	g_assert(row->name && row->type >= AFS_SPEC_SIZE);
+	if (afs_spec_set(spec, AFS_SPEC_OPTION, option, value, err) < 0)
+		return afs_error_result(err);
+
+	uint64_t most = G_STRUCT_MEMBER(uint64_t, ceiling->sandbox, row->offset);
+
+	if (G_STRUCT_MEMBER(uint64_t, spec, row->offset) <= most)
+		return 0;
+
+	g_autofree char *amount = describe_amount(row->type, most);
+
+	return afs_fail(err, EPERM, "the operator limits %s to %s: ask for no more, or leave it out", option,
+			amount);
+}
+
+int afs_ceiling_allow(const struct afs_ceiling *ceiling, struct afs_spec *spec, const json_t *rules,
+		      struct afs_error *err)
+{
+	g_autoptr(GString) typed = g_string_new(NULL);
+
+	for (guint i = 0; i < ceiling->sandbox->allow->len; i++)
+		g_string_append_printf(typed, "%s%s", i ? ", " : "",
+				       (char *)ceiling->sandbox->allow->pdata[i]);
+
+	g_auto(GStrv) allowed = split_list(typed->str);
+
+	g_ptr_array_set_size(spec->allow, 0);
+	for (size_t i = 0; i < json_array_size(rules); i++) {
+		const char *rule = json_string_value(json_array_get(rules, i));
+		char **match = allowed;
+
+		while (*match && g_ascii_strcasecmp(*match, rule) != 0)
+			match++;
+		if (!*allowed)
+			return afs_fail(err, EPERM, "the operator allows no network: leave allow out");
+		if (!*match)
+			return afs_fail(err, EPERM, "the operator does not allow '%.100s': choose from %s",
+					rule, typed->str);
+		g_ptr_array_add(spec->allow, g_strdup(*match));
+	}
+	return 0;
+}
