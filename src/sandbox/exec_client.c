@@ -21,6 +21,7 @@ struct call {
 	struct afs_bytes input; /* what is left of the request's */
 	bool input_open, in_mid_line, terminal, interrupted;
 	uint32_t unacknowledged;
+	int cancel_fd;
 	json_t *result;
 };
 
@@ -215,10 +216,15 @@ static int take_turn(struct call *call, struct afs_error *err)
 		{ call->wire.fd, call->wire.out.size ? POLLIN | POLLOUT : POLLIN, 0 },
 		{ input_room(call) ? call->streams.input_fd : -1, POLLIN, 0 },
 		{ call->streams.signal_fd, POLLIN, 0 },
+		{ call->cancel_fd, POLLIN, 0 },
 	};
 
 	if (TEMP_FAILURE_RETRY(poll(polled, G_N_ELEMENTS(polled), -1)) < 0)
 		return afs_fail_errno(err, "wait for the sandbox");
+	if (polled[3].revents) {
+		say(call, AFS_FRAME_KILL, 0);
+		call->cancel_fd = -1;
+	}
 	if (polled[2].revents)
 		pass_signal(call);
 	if (polled[1].revents && read_input(call, err) < 0)
@@ -253,6 +259,7 @@ int afs_exec(const char *dir, const struct afs_exec_request *request, const stru
 		.streams = streams ? *streams : (struct afs_exec_streams){ -1, -1, -1, -1 },
 		.input = request->input,
 		.terminal = request->terminal,
+		.cancel_fd = request->cancel_fd ? *request->cancel_fd : -1,
 	};
 
 	call.input_open = call.streams.input_fd >= 0 || call.input.size > 0;

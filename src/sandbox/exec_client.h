@@ -29,6 +29,7 @@ struct afs_exec_request {
 	bool builtin; /* for exec_tools.h: see AFS_START_BUILTIN */
 	uint16_t rows, columns;
 	struct afs_bytes input; /* its standard input, unless there are streams */
+	const int *cancel_fd;   /* may be NULL. Once it is readable, the command is killed */
 };
 
 /* Descriptors of the caller, each of which may be -1. They never enter the sandbox. */
