@@ -56,12 +56,14 @@ int afs_pwrite_direct(int fd, struct afs_bytes bytes, uint64_t offset)
 {
 	size_t done = MIN(-offset % DIRECT_ALIGNMENT, bytes.size);
 	size_t end = bytes.size - (bytes.size - done) % DIRECT_ALIGNMENT;
-	g_autofree void *aligned = aligned_alloc(DIRECT_ALIGNMENT, DIRECT_STEP_BYTES);
+	/* Not aligned_alloc(), which before glibc 2.38 cannot reuse what it freed, and doubles the heap. */
+	g_autofree uint8_t *buffer = g_malloc(DIRECT_STEP_BYTES + DIRECT_ALIGNMENT);
+	uint8_t *aligned = buffer + -(uintptr_t)buffer % DIRECT_ALIGNMENT;
 	int rc = afs_pwrite_all(fd, afs_bytes_at(bytes.data, done), offset);
 
 	if (rc < 0)
 		return rc;
-	for (bool direct = aligned && fcntl(fd, F_SETFL, O_DIRECT) == 0; direct && done < end;) {
+	for (bool direct = fcntl(fd, F_SETFL, O_DIRECT) == 0; direct && done < end;) {
 		size_t size = MIN(end - done, DIRECT_STEP_BYTES);
 
 		direct = afs_pwrite_all(fd, afs_bytes_at(memcpy(aligned, bytes.data + done, size), size),
