@@ -33,6 +33,7 @@ static int open_drafts(struct afs_daemon *daemon, struct afs_error *err)
 		.state_dir = config->settings->state_dir,
 		.staging_bytes = config->settings->staging_size,
 		.on_object = afs_shared_note_object,
+		.on_conflict = afs_shared_note_conflict,
 		.arg = daemon->shared,
 	};
 	int rc = afs_drafts_open(&drafts, &daemon->shared->drafts, err);

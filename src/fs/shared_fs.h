@@ -130,6 +130,8 @@ int afs_shared_find(struct afs_shared_fs *fs, struct afs_call *call, const char 
 /* Has the store say what the object is now, for afs_shared_find(). Returns whether there is one. */
 int afs_shared_ask_store(struct afs_shared_fs *fs, struct afs_call *call, const char *path);
 void afs_shared_note_object(void *fs, const char *key, const struct afs_object_info *info);
+/* The name now belongs to the other client's version, whichever call made the upload. */
+void afs_shared_note_conflict(void *fs, const char *path);
 
 /* The entry counts as a lookup of its node: forget it if the kernel does not get it. */
 struct fuse_entry_param afs_nodes_enter(struct afs_shared_fs *fs, const char *path,

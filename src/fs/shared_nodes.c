@@ -178,6 +178,18 @@ void afs_shared_note_object(void *fs, const char *key, const struct afs_object_i
 		afs_listings_note_removal(listings, key);
 }
 
+void afs_shared_note_conflict(void *fs, const char *path)
+{
+	struct afs_shared_fs *shared = fs;
+	AFS_LOCKED(&shared->lock);
+	struct afs_node *node = g_hash_table_lookup(shared->by_path, path);
+
+	if (!node || node->is_directory)
+		return;
+	node->diverged = true;
+	afs_node_unname(shared, node);
+}
+
 int afs_shared_ask_store(struct afs_shared_fs *fs, struct afs_call *call, const char *path)
 {
 	struct afs_object_info info;

@@ -223,6 +223,7 @@ static void become_copy(struct afs_draft *draft, const char *copy)
 {
 	struct afs_drafts *drafts = draft->drafts;
 	g_autofree char *original = draft->path;
+	bool had_name = !draft->is_copy;
 	struct afs_object_info winner;
 	struct afs_error ignored;
 
@@ -233,6 +234,8 @@ static void become_copy(struct afs_draft *draft, const char *copy)
 	drafts->totals.conflicts++;
 	g_strlcpy(drafts->totals.last_conflict, copy, sizeof(drafts->totals.last_conflict));
 	g_mutex_unlock(&drafts->mutex);
+	if (had_name && drafts->config.on_conflict)
+		drafts->config.on_conflict(drafts->config.arg, original);
 	if (afs_object_look(drafts->store, original, &winner, &ignored) == 0)
 		afs_drafts_announce(drafts, original, &winner);
 }
@@ -251,6 +254,16 @@ static int keep_for_later(struct afs_draft *draft, struct afs_call *call, struct
 	return afs_call_fail(call, err);
 }
 
+/* Every time, since the first to hear may be a sync, or a child that closes an inherited descriptor. */
+static int report_conflict(const struct afs_draft *draft, struct afs_call *call)
+{
+	if (!draft->is_copy)
+		return 0;
+	return afs_fail(&call->err, ESTALE,
+			"another writer changed the object or took its lock, so this version is kept as %s",
+			draft->path);
+}
+
 static int save_from(struct afs_draft *draft, struct afs_call *call, enum afs_draft_change least)
 {
 	AUTO_ENTERED *entered = enter(draft, call);
@@ -259,7 +272,7 @@ static int save_from(struct afs_draft *draft, struct afs_call *call, enum afs_dr
 	struct afs_error err;
 
 	if (entered && draft->change < least)
-		return 0;
+		return report_conflict(draft, call);
 	if (!call->may_wait)
 		return -EWOULDBLOCK;
 
@@ -276,11 +289,7 @@ static int save_from(struct afs_draft *draft, struct afs_call *call, enum afs_dr
 	AFS_LOCKED(&drafts->mutex);
 
 	drafts->totals.uploads++;
-	return draft->is_copy ? afs_fail(&call->err, ESTALE,
-					 "another writer changed the object or took its lock, so this "
-					 "version is kept as %s",
-					 draft->path)
-			      : 0;
+	return report_conflict(draft, call);
 }
 
 int afs_draft_save(struct afs_draft *draft, struct afs_call *call)

@@ -22,6 +22,8 @@ struct afs_drafts_config {
 	 * is no object. A directory marker's key ends in '/'. Called on any thread; of the calls here it may
 	 * make only afs_draft_stat() and afs_drafts_stat(). May be NULL. */
 	void (*on_object)(void *arg, const char *key, const struct afs_object_info *info);
+	/* Hears that the draft of path has become a conflict copy. The same limits hold. */
+	void (*on_conflict)(void *arg, const char *path);
 	void *arg;
 };
 

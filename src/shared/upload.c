@@ -152,8 +152,9 @@ int afs_upload_exactly(struct afs_locks *locks, struct afs_lock *lock, const str
 		rc = check_same(afs_locks_store(locks), upload, &info, err);
 	if (rc == 0)
 		*ret = info;
-	if (lock && (rc == 0 || rc == -ESTALE))
-		afs_lock_note_version(lock, rc == 0 ? info.etag : NULL);
+	/* A refusal leaves the remembered version, since the kernel repeats a rename that gave ESTALE. */
+	if (lock && rc == 0)
+		afs_lock_note_version(lock, info.etag);
 	return rc;
 }
 
@@ -188,6 +189,8 @@ int afs_upload_or_copy(struct afs_locks *locks, struct afs_lock *lock, const str
 {
 	int rc = afs_upload_exactly(locks, lock, upload, &ret->info, err);
 
+	if (lock && rc == -ESTALE)
+		afs_lock_note_version(lock, NULL);
 	*ret->copy = '\0';
 	return rc == -ESTALE ? make_copy(locks, upload, ret, err) : rc;
 }

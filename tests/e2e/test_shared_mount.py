@@ -191,6 +191,43 @@ def test_a_refused_upload_fails_close_and_is_kept(prefix):
     wait_until(lambda: path.read_bytes() == b"theirs", "the other client's version to show")
 
 
+def test_a_rename_under_flock_spares_a_version_written_meanwhile(prefix):
+    prefix.put("file", b"first")
+    top = prefix.mount().path
+    with open(top / "file", "rb") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        (top / "edited").write_bytes(held.read() + b", edited")
+        prefix.put("file", b"theirs")
+        assert errno_of(os.rename, top / "edited", top / "file") == errno.ESTALE
+    assert (prefix.get("file"), prefix.get("edited")) == (b"theirs", b"first, edited")
+
+
+def test_a_file_refused_at_unlock_is_not_mixed_with_the_version_that_won(prefix):
+    prefix.put("file", b"first")
+    path = prefix.mount().path / "file"
+    fd = os.open(path, os.O_RDWR)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        os.write(fd, b"ours!")
+        prefix.put("file", b"theirs, and longer")
+        assert errno_of(fcntl.flock, fd, fcntl.LOCK_UN) == errno.ESTALE
+        with open(path, "ab") as appended:
+            appended.write(b"+")
+        assert prefix.get("file") == b"theirs, and longer+"
+        assert path.read_bytes() == b"theirs, and longer+"
+    finally:
+        assert errno_of(os.close, fd) == errno.ESTALE
+
+
+def test_close_fails_although_a_child_met_the_conflict_first(prefix):
+    prefix.put("file", b"first")
+    fd = os.open(prefix.mount().path / "file", os.O_WRONLY)
+    os.write(fd, b"ours!")
+    prefix.put("file", b"theirs")
+    subprocess.run(["true"], check=True)
+    assert errno_of(os.close, fd) == errno.ESTALE
+
+
 def test_mapped_writes_are_uploaded(prefix):
     prefix.put("file", b"." * 8 * KIB)
     mount = prefix.mount()
