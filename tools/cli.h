@@ -80,10 +80,6 @@ void print_version(void);
 int open_store(struct afs_settings *settings, bool has_default, struct afs_store **ret,
 	       struct afs_error *err);
 
-/* Another store, reached with the same settings, which are complete. */
-int open_store_at(const struct afs_settings *settings, const char *url, struct afs_store **ret,
-		  struct afs_error *err);
-
 /* As open_store(), with the cache. */
 int open_host(struct afs_settings *settings, bool has_default, struct afs_host **ret, struct afs_error *err);
 

@@ -134,7 +134,7 @@ static int drain_leftover(const struct afs_leftover *leftover, const char *state
 
 	g_autofree char *bucket_url = afs_bucket_url(store);
 
-	if (open_store_at(&settings, bucket_url, &bucket, err) < 0 ||
+	if (afs_store_open_at(&settings, bucket_url, &bucket, err) < 0 ||
 	    afs_locks_open(&(struct afs_locks_config){ .store = store,
 						       .bucket = bucket,
 						       .state_dir = state_dir,

@@ -92,7 +92,7 @@ static int write_objects(struct afs_export *export, const struct destination *to
 {
 	AFS_AUTO(afs_store) *store = NULL;
 
-	if (open_store_at(host->settings, to->name, &store, err) < 0)
+	if (afs_store_open_at(host->settings, to->name, &store, err) < 0)
 		return afs_error_result(err);
 	return afs_export_to_objects(export, store, err);
 }

@@ -90,7 +90,7 @@ static int import(const struct invocation *invocation, const struct afs_host *ho
 	if (ref->at)
 		return afs_fail(err, EINVAL, "give the session alone, without @%s", ref->at);
 	if (g_ascii_strncasecmp(name, "s3://", strlen("s3://")) == 0 &&
-	    open_store_at(host->settings, name, &objects, err) < 0)
+	    afs_store_open_at(host->settings, name, &objects, err) < 0)
 		return afs_error_result(err);
 	config.name = name;
 	config.objects = objects;

@@ -16,12 +16,12 @@ static int list_locks(struct invocation *invocation, GPtrArray **ret, struct afs
 
 	if (g_strcmp0(url ? g_uri_peek_scheme(url) : NULL, "s3") != 0)
 		return afs_fail(err, EINVAL, "give s3://BUCKET[/PREFIX], as the shared mount was given");
-	if (open_store_at(&invocation->settings, url, &store, err) < 0)
+	if (afs_store_open_at(&invocation->settings, url, &store, err) < 0)
 		return afs_error_result(err);
 
 	g_autofree char *bucket_url = afs_bucket_url(store);
 
-	if (open_store_at(&invocation->settings, bucket_url, &bucket, err) < 0)
+	if (afs_store_open_at(&invocation->settings, bucket_url, &bucket, err) < 0)
 		return afs_error_result(err);
 	return afs_locks_list(store, bucket, ret, err);
 }

@@ -153,7 +153,7 @@ static int open_shared_stores(struct invocation *invocation, struct afs_store **
 
 	g_autofree char *bucket = afs_bucket_url(*ret);
 
-	return open_store_at(settings, bucket, ret_bucket, err);
+	return afs_store_open_at(settings, bucket, ret_bucket, err);
 }
 
 int run_mount(struct invocation *invocation, const struct mount_manners *manners)

@@ -17,25 +17,6 @@ static void note_settings(struct afs_store *store, const struct afs_settings *se
 	}
 }
 
-int open_store_at(const struct afs_settings *settings, const char *url, struct afs_store **ret,
-		  struct afs_error *err)
-{
-	struct afs_store_config config = {
-		.url = url,
-		.endpoint = settings->endpoint,
-		.region = settings->region,
-		.profile = settings->profile,
-		.addressing = settings->addressing,
-		.ca_bundle = settings->ca_bundle,
-		.provider = settings->provider,
-		.sse = settings->sse,
-		.sse_kms_key = settings->sse_kms_key,
-		.instance_metadata = g_strcmp0(settings->instance_metadata, "on") == 0,
-	};
-
-	return afs_store_open(&config, ret, err);
-}
-
 int open_store(struct afs_settings *settings, bool has_default, struct afs_store **ret, struct afs_error *err)
 {
 	if (afs_settings_complete(settings, err) < 0)
@@ -47,7 +28,7 @@ int open_store(struct afs_settings *settings, bool has_default, struct afs_store
 			"or set AGENTFS_STORE");
 	if (!settings->store)
 		settings->store = afs_default_store();
-	if (open_store_at(settings, settings->store, ret, err) < 0)
+	if (afs_store_open_at(settings, settings->store, ret, err) < 0)
 		return afs_error_result(err);
 	note_settings(*ret, settings);
 	return 0;

@@ -9,6 +9,25 @@
 
 #define POLL_MS 10
 
+int afs_store_open_at(const struct afs_settings *settings, const char *url, struct afs_store **ret,
+		      struct afs_error *err)
+{
+	struct afs_store_config config = {
+		.url = url,
+		.endpoint = settings->endpoint,
+		.region = settings->region,
+		.profile = settings->profile,
+		.addressing = settings->addressing,
+		.ca_bundle = settings->ca_bundle,
+		.provider = settings->provider,
+		.sse = settings->sse,
+		.sse_kms_key = settings->sse_kms_key,
+		.instance_metadata = g_strcmp0(settings->instance_metadata, "on") == 0,
+	};
+
+	return afs_store_open(&config, ret, err);
+}
+
 int afs_host_open(const struct afs_settings *settings, struct afs_store *store, struct afs_host **ret,
 		  struct afs_error *err)
 {

@@ -18,6 +18,10 @@ int afs_host_open(const struct afs_settings *settings, struct afs_store *store, 
 void afs_host_free(struct afs_host *host);
 AFS_DEFINE_AUTO(afs_host, afs_host_free)
 
+/* Another store, reached with the same settings, which are complete. */
+int afs_store_open_at(const struct afs_settings *settings, const char *url, struct afs_store **ret,
+		      struct afs_error *err);
+
 /* For when a wrong setting has had its chance to fail fast, and what follows may be long. */
 void afs_host_be_patient(const struct afs_host *host);
 
