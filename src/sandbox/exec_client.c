@@ -74,6 +74,7 @@ static int put_request(struct call *call, const struct afs_exec_request *request
 	struct afs_start start = {
 		.flags = (call->input_open ? AFS_START_INPUT : 0) |
 			 (request->terminal ? AFS_START_TERMINAL : 0) |
+			 (request->offline ? AFS_START_OFFLINE : 0) |
 			 (request->builtin ? AFS_START_BUILTIN : 0),
 		.window_size = window_size(request->rows ?: 24, request->columns ?: 80),
 		.workdir = request->workdir ?: "",

@@ -26,6 +26,7 @@ struct afs_exec_request {
 	const char *traceparent;  /* may be NULL */
 	bool detach;              /* returns once it has started */
 	bool terminal;
+	bool offline; /* neither it nor what it starts can open an IP socket */
 	bool builtin; /* for exec_tools.h: see AFS_START_BUILTIN */
 	uint16_t rows, columns;
 	struct afs_bytes input; /* its standard input, unless there are streams */

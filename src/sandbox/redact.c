@@ -16,7 +16,7 @@
 #define VALUE "(?:\\\\?\"" UNTIL("\"") "|'(?!\\\\')\\K[^'\\n]+|" UNTIL("\\s\"'&;") ")"
 
 /* Each matches the secret alone: \K drops what led up to it. */
-static const char *const shapes[] = {
+static const char *const key_shapes[] = {
 	"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----\\K(?s:.*?)(?=-----END|\\z)",
 	"\\b(?:AKIA|ASIA)[A-Z0-9]{16}",
 	"\\b(?:gh[pousr]_|github_pat_|glpat-|npm_|pypi-|hf_|xox[a-z]-|sk-|[sr]k_(?:live|test)_|AIza|ya29\\.)"
@@ -24,6 +24,13 @@ static const char *const shapes[] = {
 	"(?<![\\w-])eyJ[\\w-]{8,}+\\.[\\w-]++\\.[\\w-]*",
 	"://[^\\s/:@]*+:\\K[^\\s/]+(?=@)",
 	"://\\K[\\w-]{20,}+(?=@)",
+	"(?i:(?:api|access|secret|account)[_-]?key|session_?token)[\"']?[ \\t]*+[:=][ "
+	"\\t]*+[\"']?\\K[\\w/+=-]{16,}+"
+	"(?=[\\s\"',;&]|\\z)",
+};
+
+/* These go by what leads up to a value alone, and so take in harmless text too. */
+static const char *const labelled_shapes[] = {
 	"(?i:authorization[\"']?[ \\t]*+[:=][ \\t]*+[\"']?(?:(?:basic|bearer|token) +)?|\\bbearer "
 	"+)\\K[^\\s\"']+",
 	LABEL "\\\\?[\"']?[ \\t]*+[:=][ \\t]*+" VALUE,
@@ -32,8 +39,8 @@ static const char *const shapes[] = {
 };
 
 struct afs_redactor {
-	GRegex *shapes, *label;
-	GQueue secrets; /* the most recently learnt first */
+	GRegex *keys, *shapes, *label; /* shapes has both kinds */
+	GQueue secrets;                /* the most recently learnt first */
 };
 
 static GRegex *compile(const char *pattern)
@@ -46,8 +53,12 @@ struct afs_redactor *afs_redactor_new(void)
 	struct afs_redactor *redactor = g_new0(struct afs_redactor, 1);
 	g_autoptr(GString) any = g_string_new(NULL);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++)
-		g_string_append_printf(any, "%s%s", i ? "|" : "", shapes[i]);
+	for (size_t i = 0; i < G_N_ELEMENTS(key_shapes); i++)
+		g_string_append_printf(any, "%s%s", i ? "|" : "", key_shapes[i]);
+	redactor->keys = compile(any->str);
+	/* First, since a label may cover more than the key after it. */
+	for (size_t i = G_N_ELEMENTS(labelled_shapes); i-- > 0;)
+		g_string_prepend(g_string_prepend_c(any, '|'), labelled_shapes[i]);
 	redactor->shapes = compile(any->str);
 	redactor->label = compile(LABEL "(?![A-Za-z])");
 	return redactor;
@@ -103,8 +114,8 @@ static void flag_each(const GQueue *secrets, const char *text, size_t size, bool
 }
 
 /* A flag for each byte of text, so that secrets may overlap. */
-static bool *find_secrets(const struct afs_redactor *redactor, const char *source, const char *text,
-			  size_t size)
+static bool *find_secrets(const struct afs_redactor *redactor, const GRegex *shapes, const char *source,
+			  const char *text, size_t size)
 {
 	bool *is_secret = g_new0(bool, size);
 	g_autoptr(GMatchInfo) match = NULL;
@@ -116,11 +127,16 @@ static bool *find_secrets(const struct afs_redactor *redactor, const char *sourc
 	flag_each(&passing, text, size, is_secret);
 	g_queue_clear_full(&passing, g_free);
 	flag_each(&redactor->secrets, text, size, is_secret);
-	for (g_regex_match_full(redactor->shapes, text, (gssize)size, 0, 0, &match, NULL);
+	for (g_regex_match_full(shapes, text, (gssize)size, 0, 0, &match, NULL);
 	     g_match_info_matches(match) && g_match_info_fetch_pos(match, 0, &from, &to);
 	     g_match_info_next(match, NULL))
 		memset(is_secret + from, true, (size_t)(to - from));
 	return is_secret;
+}
+
+bool *afs_redactor_find_keys(const struct afs_redactor *redactor, const char *text, size_t size)
+{
+	return find_secrets(redactor, redactor->keys, NULL, text, size);
 }
 
 char *afs_redact(const struct afs_redactor *redactor, const char *source, struct afs_bytes text, size_t limit)
@@ -129,8 +145,8 @@ char *afs_redact(const struct afs_redactor *redactor, const char *source, struct
 		return g_strdup("");
 
 	const char *data = (const char *)text.data;
-	g_autofree bool *is_secret =
-		find_secrets(redactor, source, data, MIN(text.size, limit + LOOKAHEAD_BYTES));
+	g_autofree bool *is_secret = find_secrets(redactor, redactor->shapes, source, data,
+						  MIN(text.size, limit + LOOKAHEAD_BYTES));
 	g_autoptr(GString) kept = g_string_new(NULL);
 
 	for (size_t i = 0; i < MIN(text.size, limit); i++)
@@ -150,6 +166,7 @@ void afs_redactor_free(struct afs_redactor *redactor)
 {
 	if (!redactor)
 		return;
+	g_regex_unref(redactor->keys);
 	g_regex_unref(redactor->shapes);
 	g_regex_unref(redactor->label);
 	g_queue_clear_full(&redactor->secrets, g_free);

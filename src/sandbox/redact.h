@@ -2,6 +2,8 @@
  * Threads: one at a time. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/bytes.h"
 
 struct afs_redactor;
@@ -14,4 +16,7 @@ void afs_redactor_learn(struct afs_redactor *redactor, const char *name, const c
  * NULL, is one here too. The caller frees it. */
 char *afs_redact(const struct afs_redactor *redactor, const char *source, struct afs_bytes text,
 		 size_t limit);
+/* For text that must stay useful: a flag for each byte of what it was told of, or what has a key's shape.
+ * size is not 0. The caller frees it. */
+bool *afs_redactor_find_keys(const struct afs_redactor *redactor, const char *text, size_t size);
 void afs_redactor_free(struct afs_redactor *redactor);

@@ -86,6 +86,7 @@ enum afs_start_flag {
 	AFS_START_INPUT = 1 << 0,
 	AFS_START_TERMINAL = 1 << 1,
 	AFS_START_BUILTIN = 1 << 2, /* argv names a job of init's own, which needs no program in the image */
+	AFS_START_OFFLINE = 1 << 3,
 };
 
 /* What to run. Of two variables with one name, the later counts. */

@@ -32,6 +32,7 @@ void child_run(const struct afs_start *start, uint32_t tag, const int fds[CHILD_
 		dup3(fds[i], i, i == CHILD_FAILURE_FD ? O_CLOEXEC : 0);
 	close_from(CHILD_FDS);
 	if (guard_set_tag(tag) < 0 || setsid() < 0 ||
+	    (start->flags & AFS_START_OFFLINE && guard_go_offline() < 0) ||
 	    (start->flags & AFS_START_TERMINAL && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
 		give_up(AFS_FAILED_PROCESS);
 	if (chdir(start->workdir) < 0)

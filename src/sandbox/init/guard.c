@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -85,6 +86,26 @@ static struct sock_filter tag_filter[] = {
 	FAIL(0),
 	BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 };
+
+/* The only way out of a sandbox is a TCP port. The last two would make a socket, or take another command's.
+ */
+static struct sock_filter offline_filter[] = {
+	REFUSE(SYS_socket, 0, AF_INET),
+	REFUSE(SYS_socket, 0, AF_INET6),
+	LOAD(nr),
+	UNLESS_EQUAL_SKIP(SYS_io_uring_setup, 1),
+	FAIL(ENOSYS),
+	UNLESS_EQUAL_SKIP(SYS_pidfd_getfd, 1),
+	FAIL(EPERM),
+	BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+};
+
+int guard_go_offline(void)
+{
+	struct sock_fprog program = { sizeof(offline_filter) / sizeof(*offline_filter), offline_filter };
+
+	return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+}
 
 /* Tags count down from here, so that whoever reads the limit finds it ample. */
 static rlim_t untagged_limit = (rlim_t)1 << 50;

@@ -89,5 +89,7 @@ int guard_init(void);
 pid_t guard_fork(void);
 /* Tags the calling process, for good. Fails as above. */
 int guard_set_tag(uint32_t tag);
+/* Takes the network from the calling process, for good. Fails as above. */
+int guard_go_offline(void);
 bool guard_has_tag(pid_t pid, uint32_t tag);
 void close_from(int first_fd);
