@@ -58,9 +58,25 @@ int afs_parallel(size_t count, unsigned width, afs_task task, void *arg, struct 
 	g_autoptr(GPtrArray) threads = g_ptr_array_new();
 
 	for (size_t i = 1; i < MIN(count, width); i++)
-		g_ptr_array_add(threads, g_thread_new("afs-task", work, &run));
+		g_ptr_array_add(threads, afs_thread_start("afs-task", work, &run));
 	work(&run);
 	for (guint i = 0; i < threads->len; i++)
 		g_thread_join(threads->pdata[i]);
 	return run.failed ? afs_error_result(err) : 0;
+}
+
+_Thread_local void (*afs_before_spawn)(void);
+
+GThread *afs_thread_start(const char *name, GThreadFunc run, void *arg)
+{
+	if (afs_before_spawn)
+		afs_before_spawn();
+	return g_thread_new(name, run, arg);
+}
+
+void afs_pool_push(GThreadPool *pool, void *item)
+{
+	if (afs_before_spawn)
+		afs_before_spawn();
+	g_thread_pool_push(pool, item, NULL);
 }

@@ -5,6 +5,7 @@ libfs_a_SOURCES = \
 	src/fs/control_wire.c src/fs/control_wire.h \
 	src/fs/daemon.c src/fs/daemon.h src/fs/daemon_commands.c src/fs/daemon_internal.h \
 	src/fs/edits.c src/fs/edits.h \
+	src/fs/escort.c src/fs/escort.h \
 	src/fs/handshake.c src/fs/handshake.h \
 	src/fs/host.c src/fs/host.h \
 	src/fs/idmap.c src/fs/idmap.h \
@@ -27,6 +28,7 @@ FS_TESTS = \
 	tests/unit/test_control \
 	tests/unit/test_idmap \
 	tests/unit/test_mount_table \
+	tests/unit/test_escort \
 	tests/unit/test_spin
 check_PROGRAMS += $(FS_TESTS)
 TESTS += $(FS_TESTS)
@@ -34,4 +36,5 @@ FS_TEST_LINK = libfs.a $(BASE_LINK) $(JANSSON_LIBS) $(CMOCKA_LIBS)
 tests_unit_test_control_LDADD = $(FS_TEST_LINK)
 tests_unit_test_idmap_LDADD = $(FS_TEST_LINK)
 tests_unit_test_mount_table_LDADD = $(FS_TEST_LINK)
+tests_unit_test_escort_LDADD = $(FS_TEST_LINK)
 tests_unit_test_spin_LDADD = $(FS_TEST_LINK)

@@ -9,6 +9,8 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/parallel.h"
+#include "fs/escort.h"
 #include "fs/handshake.h"
 #include "fs/mount_table.h"
 #include "fs/procfs.h"
@@ -35,6 +37,7 @@ struct afs_loop {
 	void *reply_buffer;
 	struct afs_spin spin;
 	struct afs_cpus cpus;
+	struct afs_escort *escort;
 
 	/* Written by the reader alone. */
 	_Atomic uint64_t requests[AFS_OPCODE_LIMIT], deferred, mapped_writes;
@@ -170,8 +173,7 @@ static void serve_incoming(struct afs_loop *loop)
 	if (request.deferred) {
 		count(&loop->deferred);
 		count_waiting_write(loop, header, +1);
-		/* If no thread can be started, the request stays queued for those there are. */
-		g_thread_pool_push(loop->workers, g_memdup2(header, header->len), NULL);
+		afs_pool_push(loop->workers, g_memdup2(header, header->len));
 	}
 }
 
@@ -186,7 +188,7 @@ static int try_receive(struct afs_loop *loop)
 
 static bool cpus_busy(void *cpus)
 {
-	return afs_cpus_busy(cpus);
+	return afs_cpus_busy(cpus, 0);
 }
 
 static int spin_receive(struct afs_loop *loop)
@@ -208,7 +210,7 @@ static int receive(struct afs_loop *loop)
 {
 	int rc = try_receive(loop);
 
-	if (rc == -EAGAIN)
+	if (rc == -EAGAIN && !afs_escort_is_on(loop->escort))
 		rc = spin_receive(loop);
 	while (rc == -EAGAIN && !loop->stopping) {
 		struct pollfd events[] = { { loop->device_fd, POLLIN, 0 }, { loop->stop_fd, POLLIN, 0 } };
@@ -224,8 +226,12 @@ static void *read_requests(void *arg)
 	struct afs_loop *loop = arg;
 	int rc = 0;
 
-	while ((rc = receive(loop)) == 0)
+	loop->escort = afs_escort_new(&loop->cpus);
+	while ((rc = receive(loop)) == 0) {
 		serve_incoming(loop);
+		afs_escort_note(loop->escort, (pid_t)loop->incoming->pid);
+	}
+	afs_escort_end(loop->escort);
 	if (rc != -ENODEV && rc != -ECANCELED)
 		afs_log("cannot read from the FUSE device: %s", g_strerror(-rc));
 	if (rc != -ECANCELED)
@@ -317,7 +323,7 @@ int afs_loop_start(const struct afs_loop_config *config, struct afs_loop **ret, 
 		afs_loop_free(loop);
 		return afs_error_result(err);
 	}
-	loop->reader = g_thread_new("fuse-reader", read_requests, loop);
+	loop->reader = afs_thread_start("fuse-reader", read_requests, loop);
 	*ret = loop;
 	return 0;
 }
@@ -346,6 +352,7 @@ void afs_loop_free(struct afs_loop *loop)
 		g_thread_join(loop->reader);
 	g_thread_pool_free(loop->workers, FALSE, TRUE);
 	disconnect_kernel(loop);
+	afs_escort_free(loop->escort);
 	if (loop->session)
 		fuse_session_destroy(loop->session);
 

@@ -36,6 +36,19 @@ bool afs_thread_has_signal(pid_t tid)
 	return deliverable_signals(tid) != 0;
 }
 
+int afs_thread_cpu(pid_t tid)
+{
+	/* Counted from the end of the name, which may hold anything. */
+	const int cpu_field = 37;
+	g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/stat", tid, tid);
+	g_autofree char *stat = NULL;
+	const char *field = g_file_get_contents(path, &stat, NULL, NULL) ? strrchr(stat, ')') : NULL;
+
+	for (int i = 0; field && i < cpu_field; i++)
+		field = strchr(field + 1, ' ');
+	return field ? (int)g_ascii_strtoll(field, NULL, 10) : -1;
+}
+
 void afs_cpus_open(struct afs_cpus *cpus)
 {
 	cpu_set_t allowed;
@@ -50,7 +63,7 @@ void afs_cpus_close(struct afs_cpus *cpus)
 	afs_closep(&cpus->loadavg_fd);
 }
 
-bool afs_cpus_busy(const struct afs_cpus *cpus)
+bool afs_cpus_busy(const struct afs_cpus *cpus, int passing)
 {
 	/* "0.20 0.18 0.12 3/80 11206", where 3 threads are runnable. */
 	char text[128] = "";
@@ -61,5 +74,5 @@ bool afs_cpus_busy(const struct afs_cpus *cpus)
 
 	const char *runnable = strrchr(text, ' ');
 
-	return !runnable || g_ascii_strtoll(runnable, NULL, 10) > cpus->online;
+	return !runnable || g_ascii_strtoll(runnable, NULL, 10) - passing > cpus->online;
 }

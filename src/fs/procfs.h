@@ -8,6 +8,8 @@
 bool afs_thread_is_killed(pid_t tid);
 /* Whether any signal waits for the thread to leave its system call. */
 bool afs_thread_has_signal(pid_t tid);
+/* Where the thread last ran, or -1. It waits while the thread is in execve(). */
+int afs_thread_cpu(pid_t tid);
 
 struct afs_cpus {
 	int loadavg_fd;
@@ -17,5 +19,6 @@ struct afs_cpus {
 
 void afs_cpus_open(struct afs_cpus *cpus);
 void afs_cpus_close(struct afs_cpus *cpus);
-/* Whether some thread is waiting for a CPU at this instant, or would if the calling one kept its own. */
-bool afs_cpus_busy(const struct afs_cpus *cpus);
+/* Whether some thread is waiting for a CPU at this instant, or would if the calling one kept its own.
+ * `passing` threads that run now are about to sleep, and do not count. */
+bool afs_cpus_busy(const struct afs_cpus *cpus, int passing);

@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/parallel.h"
 #include "base/system.h"
 #include "shared/key_order.h"
 #include "workspace/layout.h"
@@ -208,7 +209,7 @@ static struct job *start_job(struct afs_lister *lister, const char *scope, const
 			     .keys = g_array_new(FALSE, FALSE, sizeof(struct afs_catalog_key)) };
 	g_array_set_clear_func(job->keys, clear_key);
 	g_queue_push_tail(&lister->jobs, job);
-	g_thread_pool_push(lister->threads, job, NULL);
+	afs_pool_push(lister->threads, job);
 	return job;
 }
 

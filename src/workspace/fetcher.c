@@ -1,5 +1,6 @@
 #include "workspace/fetcher.h"
 
+#include "base/parallel.h"
 #include "base/system.h"
 #include "workspace/frame.h"
 #include "workspace/wait.h"
@@ -186,7 +187,7 @@ static struct fetch *launch(struct afs_fetcher *fetcher, struct afs_span span, u
 				 .running = true };
 	g_queue_push_tail(&fetcher->fetches, g_atomic_rc_box_acquire(fetch));
 	if (fetcher->threads) {
-		g_thread_pool_push(fetcher->threads, g_atomic_rc_box_acquire(fetch), NULL);
+		afs_pool_push(fetcher->threads, g_atomic_rc_box_acquire(fetch));
 	} else {
 		g_mutex_unlock(&fetcher->lock);
 		run_fetch(g_atomic_rc_box_acquire(fetch), fetcher);

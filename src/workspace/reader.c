@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/parallel.h"
 #include "base/system.h"
 
 #define SIBLING_REACH (512 * AFS_KIB)
@@ -260,7 +261,7 @@ void afs_reader_fetch_page_ahead(struct afs_reader *reader, const struct afs_ref
 	reader->ahead.busy = true;
 	reader->ahead.ref = *ref;
 	reader->ahead.parent = afs_page_ref(parent);
-	reader->ahead.thread = g_thread_new("afs-ahead", fetch_ahead, reader);
+	reader->ahead.thread = afs_thread_start("afs-ahead", fetch_ahead, reader);
 }
 
 void afs_prefetch_flush(struct afs_prefetch *prefetch)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/parallel.h"
 #include "workspace/repack.h"
 #include "workspace/sync.h"
 
@@ -104,7 +105,7 @@ void afs_tidy_if_due(struct afs_workspace *ws)
 		return;
 	g_clear_pointer(&tidying->thread, g_thread_join);
 	*tidying = (struct afs_tidying){ .running = true, .commit = ws->saving.commit, .written = written };
-	tidying->thread = g_thread_new("afs-tidy", run, ws);
+	tidying->thread = afs_thread_start("afs-tidy", run, ws);
 }
 
 void afs_tidy_join(struct afs_workspace *ws)
