@@ -17,6 +17,8 @@ extern const struct command run_once_command, sandbox_create_command, sandbox_cl
 	sandbox_update_command;
 extern const struct command refresh_command;
 extern const struct command proxy_command;
+extern const struct command serve_command, mcp_command;
+extern const struct command protocol_show_command, protocol_check_command, protocol_pin_command;
 extern const struct command log_command, snapshot_command, fork_command, rollback_command;
 extern const struct command keep_command, rm_command;
 extern const struct command sync_command, umount_command, stats_command;
@@ -60,6 +62,11 @@ static const struct command *const commands[] = {
 	&sandbox_resume_command,
 	&sandbox_rm_command,
 	&proxy_command,
+	&serve_command,
+	&mcp_command,
+	&protocol_show_command,
+	&protocol_check_command,
+	&protocol_pin_command,
 };
 /* clang-format on */
 
@@ -73,9 +80,9 @@ static void print_overview(FILE *stream, const char *prefix)
 	fprintf(stream, "\nSee 'agentfs COMMAND --help' for its options, and 'agentfs --version'.\n");
 }
 
-static int show_sandbox_commands(bool help)
+static int show_group(const char *name, bool help)
 {
-	print_overview(help ? stdout : stderr, "sandbox ");
+	print_overview(help ? stdout : stderr, name);
 	return help ? EXIT_SUCCESS : EXIT_USAGE;
 }
 
@@ -87,8 +94,8 @@ static int refuse_name(const char *name, bool help, int argc, char **argv)
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
 		if (g_str_equal(commands[i]->name, name))
 			return run_command(commands[i], argc, argv);
-	if (g_str_equal(name, "sandbox"))
-		return show_sandbox_commands(help);
+	if (g_str_equal(name, "sandbox") || g_str_equal(name, "protocol"))
+		return show_group(name, help);
 	afs_error_set(&err, EINVAL, 0, "unknown command '%s'", name);
 	return report_usage(&err, "agentfs", EXIT_USAGE);
 }

@@ -1,5 +1,9 @@
 #include "fs/edits.h"
 
+#include "workspace/notes.h"
+
+#define PROTOCOL_NOTE AFS_NOTE_INHERITED "protocol"
+
 static int fail_malformed(struct afs_edit *edit)
 {
 	return afs_fail(&edit->call.err, EINVAL, "the request is malformed");
@@ -48,6 +52,42 @@ static int keep(struct afs_edit *edit, json_t *request, json_t *reply)
 	return afs_workspace_keep(edit->ws, &edit->call, kept);
 }
 
+int afs_protocol_note_get(struct afs_workspace *ws, struct afs_call *call, char **ret)
+{
+	g_autoptr(GBytes) note = NULL;
+	int rc = afs_note_get(ws, call, PROTOCOL_NOTE, &note);
+
+	if (rc < 0 && rc != -ENODATA)
+		return rc;
+	*ret = note ? g_strndup(g_bytes_get_data(note, NULL), g_bytes_get_size(note)) : NULL;
+	return 0;
+}
+
+/* A first pin does not wait for the store: it goes there with the session's next commit. */
+static int protocol(struct afs_edit *edit, json_t *request, json_t *reply)
+{
+	static GMutex lock; /* so that two first pins agree */
+	g_autofree char *pin = NULL;
+	const char *version = NULL;
+	int replace = 0;
+
+	if (json_unpack(request, "{s?s, s?b}", "version", &version, "replace", &replace) < 0 ||
+	    (version && strlen(version) > AFS_NOTE_VALUE_MAX))
+		return fail_malformed(edit);
+
+	AFS_LOCKED(&lock);
+	int rc = afs_protocol_note_get(edit->ws, &edit->call, &pin);
+	bool sets = rc == 0 && version && (replace || !pin);
+
+	if (sets) {
+		struct afs_bytes value = afs_bytes_of_text(version);
+
+		rc = afs_note_set(edit->ws, &edit->call, PROTOCOL_NOTE, &value);
+	}
+	json_object_set_new(reply, "protocol_version", afs_json_text(sets ? version : pin));
+	return rc == 0 && replace ? afs_workspace_sync(edit->ws, &edit->call) : rc;
+}
+
 json_t *afs_plain_error_json(struct afs_plain *plain, enum afs_plain_side side)
 {
 	struct afs_error err;
@@ -73,7 +113,7 @@ static const struct {
 	int (*run)(struct afs_edit *edit, json_t *request, json_t *reply);
 } edits[] = {
 	{ "import", afs_edit_import }, { "keep", keep },         { "refresh", refresh },
-	{ "rollback", rollback },      { "snapshot", snapshot },
+	{ "rollback", rollback },      { "snapshot", snapshot }, { "protocol", protocol },
 };
 
 int afs_edit_run(struct afs_edit *edit, const json_t *request, json_t *reply, struct afs_error *err)

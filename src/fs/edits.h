@@ -26,5 +26,8 @@ int afs_edit_import(struct afs_edit *edit, json_t *request, json_t *reply);
  * something stays unpublished. */
 int afs_edit_run(struct afs_edit *edit, const json_t *request, json_t *reply, struct afs_error *err);
 
+/* The version of the tool-call protocol that the session is pinned to, or NULL. The caller frees it. */
+int afs_protocol_note_get(struct afs_workspace *ws, struct afs_call *call, char **ret);
+
 /* What afs_plain_check() says, as text or null. */
 json_t *afs_plain_error_json(struct afs_plain *plain, enum afs_plain_side side);

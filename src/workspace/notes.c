@@ -8,7 +8,9 @@ G_STATIC_ASSERT(AFS_NOTE_NAME_MAX + sizeof(uint64_t) == AFS_KEY_SUFFIX_MAX);
 static struct afs_bytes note_key(struct afs_key *key, const struct afs_workspace *ws, const char *name)
 {
 	afs_key_numbered(key, 0, AFS_KEY_NOTE,
-			 afs_hash(afs_bytes_of_text(ws->config.session), ws->incarnation));
+			 g_str_has_prefix(name, AFS_NOTE_INHERITED)
+				 ? 0
+				 : afs_hash(afs_bytes_of_text(ws->config.session), ws->incarnation));
 	return afs_key_add_text(key, name);
 }
 

@@ -1,10 +1,12 @@
 /* Small named values that a session keeps about the world outside its files. They are journalled and
- * committed in order with file operations. A rollback leaves them as they are, and a fork starts with none.
+ * committed in order with file operations. A rollback leaves them as they are, and a fork starts with
+ * only those whose names start with AFS_NOTE_INHERITED.
  */
 #pragma once
 
 #include "workspace/workspace.h"
 
+#define AFS_NOTE_INHERITED "*"
 #define AFS_NOTE_NAME_MAX 1016
 #define AFS_NOTE_VALUE_MAX 4096
 
