@@ -24,7 +24,7 @@ static int run_show(struct invocation *invocation)
 }
 
 struct checking {
-	const struct afs_version *version;
+	const struct afs_protocol *version;
 	bool prints;
 	json_int_t calls;
 	json_t *refused;
@@ -40,7 +40,7 @@ static bool check_call(void *arg, const struct afs_message *message, size_t line
 		return true;
 	checking->calls++;
 	if (afs_serve_parse(message, &request, &err) == 0 &&
-	    afs_version_check(checking->version, request.tool, request.args, request.bytes, &err) == 0)
+	    afs_protocol_check(checking->version, request.tool, request.args, request.bytes, &err) == 0)
 		return true;
 
 	json_t *refusal = afs_refusal_json(&err);
@@ -91,7 +91,7 @@ static int pin(const struct invocation *invocation, const struct afs_host *host,
 {
 	const char *wanted = invocation->operands->len > 1 ? invocation->operands->pdata[1] : NULL;
 	AFS_AUTO(afs_versions) *versions = NULL;
-	const struct afs_version *version = NULL;
+	const struct afs_protocol *version = NULL;
 	g_autofree char *pinned = NULL;
 
 	if (ref->at)

@@ -161,7 +161,7 @@ static int learn(struct afs_dispatcher *dispatcher, const char *id, const char *
 }
 
 static int choose_version(const struct afs_dispatcher *dispatcher, const struct afs_request *request,
-			  const char *pin, const struct afs_version **ret, struct afs_error *err)
+			  const char *pin, const struct afs_protocol **ret, struct afs_error *err)
 {
 	const char *id = afs_request_sandbox(request);
 
@@ -209,16 +209,16 @@ static void pin_started(const struct afs_dispatcher *dispatcher, json_t *started
 
 static int check_and_run(struct afs_dispatcher *dispatcher, const struct afs_request *request,
 			 struct sandbox *sandbox, struct afs_tool_call *call,
-			 const struct afs_version **ret_version, json_t **ret, struct afs_error *err)
+			 const struct afs_protocol **ret_version, json_t **ret, struct afs_error *err)
 {
 	afs_tool_handler *handler = afs_tool_find(request->tool);
 
 	if (choose_version(dispatcher, request, sandbox ? sandbox->pin : NULL, ret_version, err) < 0)
 		return afs_error_result(err);
 
-	const struct afs_version *version = *ret_version;
+	const struct afs_protocol *version = *ret_version;
 
-	if (afs_version_check(version, request->tool, request->args, request->bytes, err) < 0 ||
+	if (afs_protocol_check(version, request->tool, request->args, request->bytes, err) < 0 ||
 	    choose_timeout(dispatcher->ceiling, call, err) < 0)
 		return afs_error_result(err);
 	if (!handler)
@@ -301,7 +301,7 @@ int afs_dispatch(struct afs_dispatcher *dispatcher, const struct afs_request *re
 		.cancel_fd = cancel_fd,
 	};
 	AFS_AUTO(sandbox) *sandbox = NULL;
-	const struct afs_version *version = NULL;
+	const struct afs_protocol *version = NULL;
 	json_t *result = NULL;
 	int rc = id ? learn(dispatcher, id, dir, &sandbox, err) : 0;
 

@@ -75,8 +75,9 @@ static int parse_body(struct afs_bytes line, const struct outline *outline, size
 		return afs_fail(err, E2BIG, "the request has over %d values: send fewer at a time",
 				AFS_MESSAGE_VALUES_MAX);
 
-	g_autoptr(json_t) body = json_loadb(
-		line.data, line.size, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &problem);
+	g_autoptr(json_t) body =
+		json_loadb((const char *)line.data, line.size,
+			   JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &problem);
 
 	if (!body)
 		return afs_fail(err, EBADMSG,

@@ -13,7 +13,7 @@ extern const unsigned char afs_agent_protocol[];
 
 static void free_version(void *arg)
 {
-	struct afs_version *version = arg;
+	struct afs_protocol *version = arg;
 
 	json_decref(version->document);
 	g_free(version);
@@ -32,31 +32,6 @@ static const json_t *find_tool(const json_t *tools, const char *name)
 	return NULL;
 }
 
-static const json_t *argument_of(const json_t *tool, const char *name)
-{
-	return json_object_get(json_object_get(json_object_get(tool, "inputSchema"), "properties"), name);
-}
-
-/* Handlers count on the arguments that the built-in version guarantees, and on their types. */
-static int check_fits_handler(const json_t *tool, const json_t *built_in, struct afs_error *err)
-{
-	const json_t *schema = json_object_get(tool, "inputSchema"),
-		     *model = json_object_get(built_in, "inputSchema");
-	json_t *properties = json_object_get(model, "properties");
-
-	if (!json_is_false(json_object_get(schema, "additionalProperties")))
-		return afs_fail(err, EINVAL, "its inputSchema needs \"additionalProperties\": false");
-	for (void *at = json_object_iter(properties); at; at = json_object_iter_next(properties, at)) {
-		const char *name = json_object_iter_key(at);
-		const json_t *own = argument_of(tool, name);
-
-		if (own && !json_equal(json_object_get(own, "type"),
-				       json_object_get(json_object_iter_value(at), "type")))
-			return afs_fail(err, EINVAL, "%s must keep its type", name);
-	}
-	return 0;
-}
-
 static int vet_tools(const json_t *tools, const json_t *built_in, struct afs_error *err)
 {
 	for (size_t i = 0; i < json_array_size(tools); i++) {
@@ -67,8 +42,7 @@ static int vet_tools(const json_t *tools, const json_t *built_in, struct afs_err
 			return afs_fail(err, EINVAL, "tool %zu needs a name of its own", i + 1);
 		if (!find_tool(built_in, name))
 			return afs_fail(err, EINVAL, "this program has no tool %s", name);
-		if (afs_schema_vet(json_object_get(tool, "inputSchema"), err) < 0 ||
-		    check_fits_handler(tool, find_tool(built_in, name), err) < 0)
+		if (afs_schema_vet(json_object_get(tool, "inputSchema"), err) < 0)
 			return afs_wrap(err, "%s", name);
 	}
 	return 0;
@@ -79,8 +53,8 @@ static int add_version(struct afs_versions *versions, const char *text, struct a
 	json_error_t problem;
 	g_autoptr(json_t) document = json_loads(text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0),
 						JSON_REJECT_DUPLICATES, &problem);
-	struct afs_version version = { .document = document };
-	const struct afs_version *namesake = NULL;
+	struct afs_protocol version = { .document = document };
+	const struct afs_protocol *namesake = NULL;
 	json_int_t request_bytes = REQUEST_BYTES_DEFAULT;
 
 	if (!document)
@@ -96,11 +70,12 @@ static int add_version(struct afs_versions *versions, const char *text, struct a
 	if (afs_versions_find(versions, version.name, &namesake, err) == 0)
 		return afs_fail(err, EINVAL, "there is a version %s already", version.name);
 
-	const struct afs_version *built_in = versions->all->len ? versions->all->pdata[0] : &version;
+	const struct afs_protocol *built_in = versions->all->len ? versions->all->pdata[0] : &version;
 
 	if (vet_tools(version.tools, built_in->tools, err) < 0)
 		return afs_error_result(err);
 	json_object_update_missing((json_t *)version.limits, (json_t *)built_in->limits);
+	version.handled_tools = built_in->tools;
 	version.request_bytes_max = (size_t)request_bytes;
 	versions->request_bytes_max = MAX(versions->request_bytes_max, version.request_bytes_max);
 	json_incref(document);
@@ -149,13 +124,13 @@ void afs_versions_free(struct afs_versions *versions)
 	g_free(versions);
 }
 
-int afs_versions_find(const struct afs_versions *versions, const char *name, const struct afs_version **ret,
+int afs_versions_find(const struct afs_versions *versions, const char *name, const struct afs_protocol **ret,
 		      struct afs_error *err)
 {
 	g_autoptr(GString) known = g_string_new(NULL);
 
 	for (guint i = 0; i < versions->all->len; i++) {
-		const struct afs_version *version = versions->all->pdata[i];
+		const struct afs_protocol *version = versions->all->pdata[i];
 
 		if (name ? g_str_equal(name, version->name) : version == versions->preferred) {
 			*ret = version;
@@ -167,7 +142,7 @@ int afs_versions_find(const struct afs_versions *versions, const char *name, con
 			name ?: "", known->str);
 }
 
-static int refuse_tool(const struct afs_version *version, const char *name, struct afs_error *err)
+static int refuse_tool(const struct afs_protocol *version, const char *name, struct afs_error *err)
 {
 	g_autoptr(GString) known = g_string_new(NULL);
 
@@ -178,11 +153,10 @@ static int refuse_tool(const struct afs_version *version, const char *name, stru
 			version->name, known->str);
 }
 
-int afs_version_check(const struct afs_version *version, const char *tool, json_t *args, size_t request_bytes,
-		      struct afs_error *err)
+int afs_protocol_check(const struct afs_protocol *version, const char *tool, json_t *args,
+		       size_t request_bytes, struct afs_error *err)
 {
 	const json_t *description = find_tool(version->tools, tool);
-	const char *id = json_string_value(json_object_get(args, "sandbox_id"));
 
 	if (!description)
 		return refuse_tool(version, tool, err);
@@ -192,5 +166,12 @@ int afs_version_check(const struct afs_version *version, const char *tool, json_
 				version->name, version->request_bytes_max);
 	if (afs_schema_apply(json_object_get(description, "inputSchema"), args, err) < 0)
 		return afs_wrap(err, "%s", tool);
+	if (version->tools != version->handled_tools &&
+	    afs_schema_apply(json_object_get(find_tool(version->handled_tools, tool), "inputSchema"), args,
+			     err) < 0)
+		return afs_wrap(err, "%s", tool);
+
+	const char *id = json_string_value(json_object_get(args, "sandbox_id"));
+
 	return id && afs_session_id_check(id, err) < 0 ? afs_wrap(err, "%s: sandbox_id", tool) : 0;
 }
