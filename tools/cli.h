@@ -99,8 +99,6 @@ size_t print_for_terminal(const char *text, size_t size, bool is_end);
 void print_json(const json_t *value);
 /* A new JSON array of the strings. */
 json_t *texts_to_json(const GPtrArray *texts);
-/* ISO 8601, in UTC. The caller frees it. */
-char *format_time(int64_t ms);
 /* A member of a JSON object, or "" and 0. */
 const char *text_of(const json_t *object, const char *name);
 /* Whether a daemon's reply is of a shared mount, and not a session. */

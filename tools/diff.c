@@ -1,27 +1,12 @@
 /* agentfs diff: what to compare. diff_output.c prints it. */
 #include <stdlib.h>
 
-#include "base/parallel.h"
 #include "diff_output.h"
-#include "transfer/base_rules.h"
 #include "workspace/history.h"
 
 static bool stat_only, name_status, nul_ended, all;
 static const char *color = "auto";
-static uint64_t max_size = 512 * AFS_MIB;
-
-struct opening {
-	const struct afs_host *host;
-	struct afs_ref_name refs[2];
-	struct afs_workspace **workspaces[2];
-};
-
-static int open_side(void *arg, size_t side, struct afs_error *err)
-{
-	const struct opening *opening = arg;
-
-	return afs_host_read(opening->host, &opening->refs[side], opening->workspaces[side], err);
-}
+static uint64_t max_size = AFS_COMPARISON_BYTES_DEFAULT;
 
 static int parse_refs(const struct invocation *invocation, struct afs_ref_name *refs, struct afs_error *err)
 {
@@ -37,26 +22,12 @@ static int parse_refs(const struct invocation *invocation, struct afs_ref_name *
 	return 0;
 }
 
-/* *ret is NULL for the whole workspace. */
 static int parse_paths(const struct invocation *invocation, GStrv *ret, struct afs_error *err)
 {
-	g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
-	bool whole = !invocation->operands_after_dashes;
+	const char *const *operands = (const char *const *)invocation->operands->pdata;
+	guint count = invocation->operands_after_dashes;
 
-	for (guint i = invocation->operands->len - invocation->operands_after_dashes;
-	     i < invocation->operands->len; i++) {
-		const char *given = invocation->operands->pdata[i];
-		g_auto(GStrv) names = g_strsplit(given, "/", 0);
-		g_autofree char *path = g_canonicalize_filename(given, "/");
-
-		if (!*given || *given == '/' || g_strv_contains((const char *const *)names, ".."))
-			return afs_fail(err, EINVAL,
-					"'%s': give a path from the top of the workspace, without ..", given);
-		whole |= !path[1];
-		g_strv_builder_add(paths, path + 1);
-	}
-	*ret = whole ? NULL : g_strv_builder_end(paths);
-	return 0;
+	return afs_comparison_paths(operands + invocation->operands->len - count, count, ret, err);
 }
 
 static int choose_style(const struct invocation *invocation, struct diff_style *ret, struct afs_error *err)
@@ -76,13 +47,15 @@ static int choose_style(const struct invocation *invocation, struct diff_style *
 	return 0;
 }
 
-static int print_changes(const struct invocation *invocation, const struct opening *opening,
-			 const struct afs_changes *changes, struct diff_style *style, struct afs_error *err)
+static int print_changes(const struct invocation *invocation, const struct afs_ref_name *refs,
+			 const struct afs_comparison *comparison, struct diff_style *style,
+			 struct afs_error *err)
 {
+	const struct afs_changes *changes = comparison->changes;
 	g_autofree struct afs_line_counts *counts =
 		stat_only ? g_new0(struct afs_line_counts, changes->list->len + 1) : NULL;
-	struct afs_patch_request request = { .before = *opening->workspaces[0],
-					     .after = *opening->workspaces[1],
+	struct afs_patch_request request = { .before = comparison->sides[0],
+					     .after = comparison->sides[1],
 					     .changes = changes,
 					     .bytes_max = max_size,
 					     .put = stat_only ? NULL : print_patch_line,
@@ -100,8 +73,8 @@ static int print_changes(const struct invocation *invocation, const struct openi
 		for (size_t side = 0; side < 2; side++)
 			json_object_set_new(
 				report, side ? "to" : "from",
-				json_sprintf("%s@%" G_GUINT64_FORMAT, opening->refs[side].session,
-					     afs_workspace_status(*opening->workspaces[side]).commit));
+				json_sprintf("%s@%" G_GUINT64_FORMAT, refs[side].session,
+					     afs_workspace_status(comparison->sides[side]).commit));
 		print_json(report);
 	} else if (stat_only) {
 		print_stat(changes, counts, style);
@@ -112,48 +85,24 @@ static int print_changes(const struct invocation *invocation, const struct openi
 	return 0;
 }
 
-static int diff(const struct invocation *invocation, struct opening opening, GStrv paths,
-		struct diff_style *style, struct afs_error *err)
-{
-	AFS_AUTO(afs_workspace) *before = NULL;
-	AFS_AUTO(afs_workspace) *after = NULL;
-
-	opening.workspaces[0] = &before;
-	opening.workspaces[1] = &after;
-	if (afs_parallel(2, 2, open_side, &opening, err) < 0)
-		return afs_error_result(err);
-
-	AFS_AUTO(afs_base_rules) *rules = afs_base_rules_new(before);
-	AFS_AUTO(afs_changes) *changes = NULL;
-	struct afs_changes_request request = {
-		.before = before,
-		.after = after,
-		.one_session = g_str_equal(opening.refs[0].session, opening.refs[1].session),
-		.paths = (const char *const *)paths,
-		.filter = all ? (struct afs_change_filter){ 0 } : afs_base_rules_filter(rules),
-	};
-
-	if (afs_changes_find(&request, &changes, err) < 0)
-		return afs_error_result(err);
-	return print_changes(invocation, &opening, changes, style, err);
-}
-
 static int run_diff(struct invocation *invocation)
 {
 	AFS_AUTO(afs_host) *host = NULL;
 	g_auto(GStrv) paths = NULL;
-	struct opening opening = { 0 };
+	AFS_AUTO(afs_comparison) *comparison = NULL;
+	struct afs_ref_name refs[2];
 	struct diff_style style;
 	struct afs_error err;
 
-	if (parse_refs(invocation, opening.refs, &err) < 0 || parse_paths(invocation, &paths, &err) < 0 ||
+	if (parse_refs(invocation, refs, &err) < 0 || parse_paths(invocation, &paths, &err) < 0 ||
 	    choose_style(invocation, &style, &err) < 0)
 		return report_usage(&err, "agentfs diff", EXIT_USAGE);
 	if (open_host(&invocation->settings, true, &host, &err) < 0)
 		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
-	opening.host = host;
-	return diff(invocation, opening, paths, &style, &err) < 0 ? report_error(&err, EXIT_FAILURE)
-								  : EXIT_SUCCESS;
+	if (afs_comparison_open(host, refs, paths, all, &comparison, &err) < 0 ||
+	    print_changes(invocation, refs, comparison, &style, &err) < 0)
+		return report_error(&err, EXIT_FAILURE);
+	return EXIT_SUCCESS;
 }
 
 static const struct command_option options[] = {

@@ -16,12 +16,6 @@ static const char *const colors[] = {
 	[AFS_PATCH_DELETED] = "\033[31m", [AFS_PATCH_OTHER] = NULL,
 };
 
-static const char *const kind_names[] = {
-	[AFS_CHANGE_ADDED] = "added",          [AFS_CHANGE_DELETED] = "deleted",
-	[AFS_CHANGE_MODIFIED] = "modified",    [AFS_CHANGE_RENAMED] = "renamed",
-	[AFS_CHANGE_RETYPED] = "type_changed",
-};
-
 static const struct {
 	const char *name, *description;
 } reasons[AFS_OMISSION_REASONS] = {
@@ -142,62 +136,19 @@ void print_stat(const struct afs_changes *changes, const struct afs_line_counts 
 		       plural(count), added, plural(added), deleted, plural(deleted));
 }
 
-/* JSON holds only Unicode, so other bytes are also given exactly. */
-static json_t *with_bytes(json_t *object, const char *name, const char *bytes)
-{
-	json_object_set_new(object, name, afs_json_text(bytes));
-	if (!g_utf8_validate(bytes, -1, NULL)) {
-		g_autofree char *exact_name = g_strconcat(name, "_base64", NULL);
-		g_autofree char *exact = g_base64_encode((const guchar *)bytes, strlen(bytes));
-
-		json_object_set_new(object, exact_name, json_string(exact));
-	}
-	return object;
-}
-
-static json_t *version_to_json(const struct afs_file_state *version)
-{
-	if (!version->path)
-		return json_null();
-
-	json_t *object = json_pack("{s:o, s:I}", "mode", json_sprintf("%o", version->mode), "size",
-				   (json_int_t)version->size);
-
-	if (version->target)
-		with_bytes(object, "target", version->target);
-	return with_bytes(object, "path", version->path);
-}
-
-static json_t *change_to_json(const struct afs_change *change, const struct afs_line_counts *counts)
-{
-	json_t *flags = json_array(), *object = with_bytes(json_object(), "path", afs_change_path(change));
-
-	for (unsigned risk = 1; risk < AFS_RISK_END; risk <<= 1)
-		if (change->risks & risk)
-			json_array_append_new(flags, json_string(afs_risk_name(risk)));
-	json_object_update_new(object, json_pack("{s:s, s:o, s:o, s:o}", "kind", kind_names[change->kind],
-						 "old", version_to_json(&change->old), "new",
-						 version_to_json(&change->new), "flags", flags));
-	if (counts)
-		json_object_update_new(object, json_pack("{s:b, s:I, s:I}", "binary", counts->binary,
-							 "lines_added", (json_int_t)counts->added,
-							 "lines_deleted", (json_int_t)counts->deleted));
-	return object;
-}
-
 json_t *changes_to_json(const struct afs_changes *changes, const struct afs_line_counts *counts)
 {
 	json_t *list = json_array(), *omitted = json_array();
 
 	for (guint i = 0; i < changes->list->len; i++)
 		json_array_append_new(list,
-				      change_to_json(change_at(changes, i), counts ? &counts[i] : NULL));
+				      afs_change_to_json(change_at(changes, i), counts ? &counts[i] : NULL));
 	for (guint i = 0; i < changes->omitted->len; i++) {
 		const struct afs_omission *omission = omission_at(changes, i);
 
-		json_array_append_new(omitted,
-				      with_bytes(json_pack("{s:s}", "reason", reasons[omission->reason].name),
-						 "path", omission->path));
+		json_array_append_new(omitted, afs_json_with_bytes(json_pack("{s:s}", "reason",
+									     reasons[omission->reason].name),
+								   "path", omission->path));
 	}
 	return json_pack("{s:o, s:o}", "changes", list, "left_out", omitted);
 }

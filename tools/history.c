@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "cli.h"
+#include "fs/session_log.h"
 #include "workspace/fork.h"
-#include "workspace/history.h"
 
 static bool force, delete;
 
@@ -97,21 +97,6 @@ static int fork_session(const struct invocation *invocation, const struct afs_ho
 	return report_forks(invocation, &request, commit, results, err);
 }
 
-static json_t *describe_commit(const struct afs_entry *head, const struct afs_retained *item)
-{
-	g_autofree char *time = format_time(item->time_ms);
-	json_t *names = json_array();
-
-	for (guint i = 0; i < head->snapshots->len; i++)
-		if (g_array_index(head->snapshots, struct afs_snapshot, i).commit == item->commit.number)
-			json_array_append_new(
-				names,
-				afs_json_text(g_array_index(head->snapshots, struct afs_snapshot, i).name));
-	return json_pack("{s:I, s:s, s:o, s:o, s:b}", "commit", (json_int_t)item->commit.number, "time", time,
-			 "label", afs_json_text(*item->label ? item->label : NULL), "snapshots", names,
-			 "displaced", item->displaced_ms != 0);
-}
-
 static void print_commit(const json_t *commit)
 {
 	const json_t *snapshots = json_object_get(commit, "snapshots");
@@ -126,26 +111,15 @@ static void print_commit(const json_t *commit)
 static int show_log(const struct invocation *invocation, const struct afs_host *host,
 		    const struct afs_ref_name *ref, struct afs_error *err)
 {
-	AFS_AUTO_HEAD head = { 0 };
+	g_autoptr(json_t) report = NULL;
 
 	if (ref->at)
 		return afs_fail(err, EINVAL, "give the session alone, without @%s", ref->at);
-	if (afs_host_sync(host, ref->session, err) < 0 ||
-	    afs_head_read_existing(host->store, ref->session, &head, err) < 0)
+	if (afs_session_log(host, ref->session, &report, err) < 0)
 		return afs_error_result(err);
 
-	const struct afs_origin *origin = &head.commit->origin;
-	json_t *commits = json_array();
-	g_autoptr(json_t) report = json_pack(
-		"{s:s, s:o, s:o?, s:o}", "session", ref->session, "store", afs_json_text(host->store->url),
-		"forked_from",
-		*origin->session ? json_sprintf("%s@%" PRIu64, origin->session, origin->commit.number) : NULL,
-		"commits", commits);
+	const json_t *commits = json_object_get(report, "commits");
 
-	for (guint i = head.commit->retained->len; i-- > 0;)
-		json_array_append_new(commits,
-				      describe_commit(head.commit, &g_array_index(head.commit->retained,
-										  struct afs_retained, i)));
 	if (invocation->json) {
 		print_json(report);
 		return 0;
@@ -153,7 +127,7 @@ static int show_log(const struct invocation *invocation, const struct afs_host *
 	print_line("%8s  %-20s  %s", "COMMIT", "TIME", "NOTES");
 	for (size_t i = 0; i < json_array_size(commits); i++)
 		print_commit(json_array_get(commits, i));
-	if (*origin->session)
+	if (json_is_string(json_object_get(report, "forked_from")))
 		print_line("forked from %s", text_of(report, "forked_from"));
 	return 0;
 }

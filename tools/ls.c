@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/units.h"
 #include "cli.h"
 #include "workspace/sessions.h"
 
@@ -14,7 +15,7 @@ static const struct command_option options[] = {
 
 static json_t *session_to_json(const struct afs_session_summary *session, bool details)
 {
-	g_autofree char *accessed = format_time(session->accessed_ms);
+	g_autofree char *accessed = afs_time_format(session->accessed_ms);
 	json_t *object = json_pack("{s:o, s:s, s:b, s:b}", "id", afs_json_text(session->id), "accessed",
 				   accessed, "kept", session->kept, "tiered", session->tiered);
 
@@ -69,7 +70,7 @@ static void print_as_table(const GArray *sessions, bool details)
 	for (guint i = 0; i < sessions->len; i++) {
 		const struct afs_session_summary *session =
 			&g_array_index(sessions, struct afs_session_summary, i);
-		g_autofree char *accessed = format_time(session->accessed_ms);
+		g_autofree char *accessed = afs_time_format(session->accessed_ms);
 		g_autofree char *rest = details ? format_details(session) : g_strdup("");
 
 		print_line("%-*s  %-20s  %-11s  %s", width, session->id, accessed, format_lifecycle(session),

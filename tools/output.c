@@ -106,10 +106,3 @@ int finish_output(int status)
 	fprintf(stderr, "%s: cannot write to standard output\n", program_invocation_short_name);
 	return EXIT_FAILURE;
 }
-
-char *format_time(int64_t ms)
-{
-	g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(ms / 1000);
-
-	return time ? g_date_time_format_iso8601(time) : g_strdup("unknown");
-}

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/system.h"
+#include "base/units.h"
 #include "cli.h"
 #include "sandbox/network.h"
 #include "sandbox/proxy.h"
@@ -37,7 +38,7 @@ static int load_network(const struct afs_settings *options, json_t **ret, struct
 
 static void print_record(void *arg G_GNUC_UNUSED, json_t *record)
 {
-	g_autofree char *time = format_time(afs_wall_ms());
+	g_autofree char *time = afs_time_format(afs_wall_ms());
 	g_autoptr(json_t) line = json_pack("{s:s}", "time", time);
 
 	json_object_update(line, record);

@@ -87,3 +87,10 @@ int afs_duration_parse(const char *text, int64_t *ret_ms)
 	*ret_ms = (int64_t)(sum_ms + 0.5);
 	return 0;
 }
+
+char *afs_time_format(int64_t ms)
+{
+	g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(ms / 1000);
+
+	return time ? g_date_time_format_iso8601(time) : g_strdup("unknown");
+}

@@ -10,3 +10,6 @@ int afs_size_parse(const char *text, uint64_t *ret_bytes);
 /* "90s", "7d", "1h30m", "1.5 H", "250ms". Units are ms, s, m, h, d and w; only 0 needs none.
  * -EINVAL: not a duration. -ERANGE: over a hundred years. */
 int afs_duration_parse(const char *text, int64_t *ret_ms);
+
+/* As in 2026-01-31T12:00:00Z. The caller frees it. */
+char *afs_time_format(int64_t ms);

@@ -1,6 +1,8 @@
 noinst_LIBRARIES += libfs.a
 libfs_a_SOURCES = \
 	src/fs/command_commit.c src/fs/command_commit.h \
+	src/fs/comparison.c src/fs/comparison.h \
+	src/fs/session_log.c src/fs/session_log.h \
 	src/fs/control.h src/fs/control_client.c src/fs/control_server.c \
 	src/fs/control_wire.c src/fs/control_wire.h \
 	src/fs/daemon.c src/fs/daemon.h src/fs/daemon_commands.c src/fs/daemon_internal.h \

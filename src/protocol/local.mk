@@ -17,3 +17,6 @@ src/protocol/embedded.c: $(top_srcdir)/agent-protocol.json
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && { echo 'const unsigned char afs_agent_protocol[] = {' && \
 		od -An -v -tu1 $(top_srcdir)/agent-protocol.json | sed 's/[0-9][0-9]*/&,/g' && echo '0 };'; } >$@.new && \
 		mv $@.new $@
+libprotocol_a_SOURCES += src/protocol/handlers.h src/protocol/results.c src/protocol/results.h
+libprotocol_a_SOURCES += src/protocol/command_tools.c src/protocol/file_tools.c
+libprotocol_a_SOURCES += src/protocol/history_tools.c src/protocol/sandbox_tools.c

@@ -39,7 +39,7 @@ struct afs_exec_command {
 	json_int_t timeout_ms, commit_wait_ms;
 	const char *traceparent;
 	int detach, streams;
-	bool builtin, recorded;
+	bool builtin, recorded, only_looks;
 	json_t *argv;
 	char *workdir;
 
@@ -202,7 +202,7 @@ static void end(struct afs_exec_command *command, int status, const char *proble
 	int64_t default_ms = service->store_is_slow ? SLOW_STORE_WAIT_MS : AFS_EXEC_COMMIT_WAIT_DEFAULT_MS;
 
 	note_end(command, status, problem);
-	if (!command->recorded) {
+	if (command->only_looks) {
 		finish(command, NULL);
 		return;
 	}
@@ -410,6 +410,10 @@ static void describe(struct afs_exec_command *command, const struct afs_start *s
 	command->builtin = start->flags & AFS_START_BUILTIN;
 	/* Looking at the processes is no activity. */
 	command->recorded = !command->builtin || !g_str_equal(start->argv[0], "ps");
+	/* A read must not wait for the store to take what a background process writes. */
+	command->only_looks = command->builtin && g_strv_contains((const char *[]){ "ps", AFS_BUILTIN_READ,
+										    AFS_BUILTIN_LIST, NULL },
+								  start->argv[0]);
 	command->workdir = g_path_is_absolute(start->workdir) ? g_strdup(start->workdir)
 							      : g_build_filename(home, start->workdir, NULL);
 	command->argv = json_array();

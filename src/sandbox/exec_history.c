@@ -9,6 +9,7 @@ struct afs_exec_history {
 	char *path;
 	FILE *file;
 	json_t *commands;
+	bool builtins;
 };
 
 int afs_exec_history_open(const char *state_dir, const char *session, struct afs_exec_history **ret,
@@ -22,18 +23,25 @@ int afs_exec_history_open(const char *state_dir, const char *session, struct afs
 		return afs_fail(err, ENOENT, "there has been no sandbox %s on this host", session);
 	if (!file)
 		return afs_fail_errno(err, "open %s", path);
-	*ret = g_memdup2(&(struct afs_exec_history){ g_steal_pointer(&path), file, json_object() },
+	*ret = g_memdup2(&(struct afs_exec_history){ g_steal_pointer(&path), file, json_object(), false },
 			 sizeof(**ret));
 	return 0;
 }
 
-static void add_record(json_t *commands, json_t *record)
+void afs_exec_history_include_builtins(struct afs_exec_history *history)
 {
+	history->builtins = true;
+}
+
+static void add_record(const struct afs_exec_history *history, json_t *record)
+{
+	json_t *commands = history->commands;
 	const char *event = NULL, *id = NULL;
 
 	if (json_unpack(record, "{s:s, s:s}", "event", &event, "id", &id) < 0)
 		return;
-	if (g_str_equal(event, "exec_start") && !json_is_true(json_object_get(record, "builtin")))
+	if (g_str_equal(event, "exec_start") &&
+	    (history->builtins || !json_is_true(json_object_get(record, "builtin"))))
 		json_object_set_new(commands, id,
 				    json_pack("{s:s, s:O?, s:O?}", "id", id, "time",
 					      json_object_get(record, "time"), "command",
@@ -60,7 +68,7 @@ static void read_to_end(struct afs_exec_history *history)
 
 		g_autoptr(json_t) record = json_loadb(line, (size_t)length, JSON_ALLOW_NUL, NULL);
 
-		add_record(history->commands, record);
+		add_record(history, record);
 	}
 }
 

@@ -8,6 +8,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The builtins of the file tools, with their words and then the fields that they print, each ended by NUL. */
+#define AFS_BUILTIN_READ "read_file"   /* PATH OFFSET LIMIT: size, then the bytes */
+#define AFS_BUILTIN_WRITE "write_file" /* PATH replace|append BYTES, which follow as input: size */
+#define AFS_BUILTIN_EDIT "edit_file"   /* PATH once|all OLD_BYTES NEW_BYTES, likewise: replacements, size */
+#define AFS_BUILTIN_LIST "list_files"  /* PATH DEPTH OFFSET LIMIT: path, mode, size and target of each */
+/* Their variable for the workspace's other absolute path. */
+#define AFS_WORKSPACE_ALIAS "WORKSPACE_ALIAS"
+
 enum {
 	AFS_WIRE_WINDOW = 256 << 10,
 	AFS_WIRE_CHUNK = 64 << 10, /* of data in one frame */

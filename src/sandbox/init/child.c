@@ -2,12 +2,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "sandbox/copy_stream.h"
+#include "sandbox/init/files.h"
 #include "sandbox/init/init.h"
 
 static _Noreturn void give_up(uint32_t step)
@@ -17,8 +19,32 @@ static _Noreturn void give_up(uint32_t step)
 	_exit(write(CHILD_FAILURE_FD, &failure, sizeof(failure)) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
+static const struct {
+	const char *name;
+	int words;
+	int (*run)(char *const *words, struct afs_error *err);
+} file_builtins[] = {
+	{ AFS_BUILTIN_READ, 3, files_read },
+	{ AFS_BUILTIN_WRITE, 3, files_write },
+	{ AFS_BUILTIN_EDIT, 4, files_edit },
+	{ AFS_BUILTIN_LIST, 4, files_list },
+};
+
 static int run_builtin(char *const *argv)
 {
+	struct afs_error err;
+	int words = 0;
+
+	while (argv[words + 1])
+		words++;
+	for (size_t i = 0; i < sizeof(file_builtins) / sizeof(*file_builtins); i++) {
+		if (strcmp(argv[0], file_builtins[i].name) != 0 || words != file_builtins[i].words)
+			continue;
+		if (file_builtins[i].run(argv + 1, &err) == 0)
+			return fflush(stdout) == 0 ? EXIT_SUCCESS : EIO;
+		fputs(err.msg, stderr);
+		return err.code;
+	}
 	if (strcmp(argv[0], "ps") == 0)
 		return processes_print();
 	return afs_copy_builtin(argv);
