@@ -37,6 +37,7 @@ include src/sandbox/egress.mk
 include src/sandbox/exec.mk
 include src/sandbox/local.mk
 include src/protocol/local.mk
+include src/protocol/code_runner.mk
 include tools/local.mk
 include tests/local.mk
 include tests/fuzz/local.mk

@@ -22,6 +22,7 @@ static const struct {
 	{ "history", afs_tool_history },
 	{ "rollback", afs_tool_rollback },
 	{ "diff", afs_tool_diff },
+	{ "code_runner", afs_tool_code_runner },
 	{ NULL, NULL },
 };
 

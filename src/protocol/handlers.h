@@ -20,3 +20,4 @@ afs_tool_handler afs_tool_fork;
 afs_tool_handler afs_tool_history;
 afs_tool_handler afs_tool_rollback;
 afs_tool_handler afs_tool_diff;
+afs_tool_handler afs_tool_code_runner;
