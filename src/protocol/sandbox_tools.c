@@ -1,11 +1,10 @@
 /* The tools that start, end and describe sandboxes. */
-#include <inttypes.h>
-
 #include "protocol/handlers.h"
 #include "protocol/results.h"
 #include "sandbox/prepare.h"
 #include "sandbox/sandboxes.h"
 #include "workspace/history.h"
+#include "workspace/log.h"
 
 /* Leaves out the host's paths, processes and proxy. */
 static json_t *describe(json_t *full)
@@ -85,17 +84,31 @@ static int mark_base(const struct afs_tool_call *call, const char *session, stru
 	return rc < 0 && rc != -EEXIST ? afs_wrap(err, "sandbox %s runs, but has no base", session) : 0;
 }
 
+static int check_parent(const struct afs_tool_call *call, const char *from, struct afs_error *err)
+{
+	AFS_AUTO_HEAD head = { 0 };
+	struct afs_ref_name parent;
+
+	if (afs_ref_name_parse(from, &parent, err) < 0)
+		return afs_wrap(err,
+				"from names a session, as SESSION or SESSION@SNAPSHOT, and never a path");
+	if (afs_head_read(call->host->store, parent.session, &head, err) < 0)
+		return afs_error_result(err);
+	if (!head.commit || (parent.at && !afs_history_find(head.commit, parent.at)))
+		return afs_fail(err, ENOENT,
+				"there is no %s to start from: from names a session or its snapshot", from);
+	return 0;
+}
+
 int afs_tool_sandbox_create(struct afs_tool_call *call, json_t **ret, struct afs_error *err)
 {
 	AFS_AUTO(afs_spec) *spec = afs_ceiling_spec(call->ceiling);
 	const char *from = afs_tool_text(call, "from");
 	struct afs_source_report report = { 0 };
 	g_autoptr(json_t) description = NULL;
-	struct afs_ref_name parent;
 
-	if (from && afs_ref_name_parse(from, &parent, err) < 0)
-		return afs_wrap(err,
-				"from names a session, as SESSION or SESSION@SNAPSHOT, and never a path");
+	if (from && check_parent(call, from, err) < 0)
+		return afs_error_result(err);
 	/* afs_sandbox_prepare() would take it for a path if the host had one of that name. */
 	if (from)
 		g_clear_pointer(&spec->from, g_free);
