@@ -49,8 +49,13 @@ static int go_on_with(struct walk *walk, char *path)
 		return 0;
 	while (walk->depth > 0)
 		close(walk->fds[walk->depth--]);
-	walk->rest = below(getcwd(top, sizeof(top)), path) ?: below(getenv(AFS_WORKSPACE_ALIAS), path);
-	return walk->rest ? 0 : fail_outside(walk);
+
+	char *inside = below(getcwd(top, sizeof(top)), path) ?: below(getenv(AFS_WORKSPACE_ALIAS), path);
+
+	if (!inside)
+		return fail_outside(walk);
+	walk->rest = inside;
+	return 0;
 }
 
 static int follow(struct walk *walk, const char *target)
