@@ -22,7 +22,7 @@ noinst_LIBRARIES =
 check_PROGRAMS =
 check_LIBRARIES =
 TESTS =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE python
 
 include src/base/local.mk
 include src/store/local.mk

@@ -3,5 +3,5 @@
 import sys
 from pathlib import Path
 
-# The harness has one name, here as in the tests.
-sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+# The harness and the client have one name each, here as in the tests.
+sys.path[1:1] = [str(Path(__file__).resolve().parent.parent / folder) for folder in ("tests", "python/src")]

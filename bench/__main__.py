@@ -21,8 +21,9 @@ from .sandbox_suite import SandboxSuite
 from .shared_suite import SharedSuite
 from .suite import Bench, Suite
 from .sweep_suite import SweepSuite
+from .tool_suite import ToolSuite
 
-SUITES: list[type[Suite]] = [MountSuite, CommandSuite, SweepSuite, SandboxSuite, SharedSuite]
+SUITES: list[type[Suite]] = [MountSuite, CommandSuite, SweepSuite, SandboxSuite, SharedSuite, ToolSuite]
 
 
 def names(text: str) -> list[str]:

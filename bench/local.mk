@@ -29,6 +29,8 @@ EXTRA_DIST += \
 	bench/sweep_suite.py \
 	bench/system.py \
 	bench/targets.py \
+	bench/tool_caller.py \
+	bench/tool_suite.py \
 	bench/workloads.py \
 	docs/performance.md
 

@@ -18,6 +18,8 @@ Metric = Literal[
     "p95_s",
     "p99_s",
     "each_mb",
+    "server_mb",
+    "client_mb",
 ]
 
 

@@ -22,6 +22,8 @@ UNITS: dict[Metric, str] = {
     "puts": "PUTs",
     "peak_mb": "MB",
     "each_mb": "MB for each",
+    "server_mb": "MB in the server",
+    "client_mb": "MB in the client",
 }
 
 
@@ -48,7 +50,7 @@ class AtMost:
         return f"{f'{self.least:g} to' if self.least else 'at most'} {self.most:g} {UNITS[self.metric]}"
 
     def judge(self, ours: float, _: Results) -> tuple[str, Outcome]:
-        return f"{round(ours, 3):g}", met_if(self.least <= ours <= self.most)
+        return f"{round(ours, 4):g}", met_if(self.least <= ours <= self.most)
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,15 @@ TARGETS: list[Target] = [
     AtMost("shared-find-remounted", "requests", 0),
     BeatsPeers("shared-read", 2, peers=PLAIN_PEERS),
     BeatsPeers("shared-read-large", peers=PLAIN_PEERS),
+    *(
+        AtMost(f"{client}-{work}", "returned_s", 0.003)
+        for client in ("python", "mcp", "sdk")
+        for work in ("true", "read")
+    ),
+    # Half of the file.
+    AtMost("python-pages", "client_mb", 50),
+    AtMost("python-pages", "server_mb", 50),
+    AtMost("mcp-pages", "server_mb", 50),
 ]
 
 
