@@ -19,6 +19,9 @@ void afs_tool_adopt_result(json_t *result)
 	rename_member(result, "session", "sandbox_id");
 	rename_member(result, "detached", "background");
 	json_object_del(result, "store");
+	/* A command that has only started must not seem to have succeeded. */
+	if (json_is_true(json_object_get(result, "background")))
+		json_object_del(result, "exit_code");
 }
 
 int afs_tool_environment(const struct afs_tool_call *call, GStrv *ret, struct afs_error *err)
