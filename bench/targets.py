@@ -50,7 +50,7 @@ class AtMost:
         return f"{f'{self.least:g} to' if self.least else 'at most'} {self.most:g} {UNITS[self.metric]}"
 
     def judge(self, ours: float, _: Results) -> tuple[str, Outcome]:
-        return f"{round(ours, 4):g}", met_if(self.least <= ours <= self.most)
+        return f"{round(ours, 4 if ours < 1 else 3):g}", met_if(self.least <= ours <= self.most)
 
 
 @dataclass(frozen=True)

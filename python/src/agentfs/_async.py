@@ -33,7 +33,7 @@ class AsyncFilesystem(Handle):
         return await run_awaiting(calls.read(self, path, format))
 
     async def _stream(self, pages: calls.Pages) -> AsyncIterator[bytes]:
-        while not pages.last["eof"]:
+        while pages.more:
             yield await run_awaiting(pages.next())
 
 

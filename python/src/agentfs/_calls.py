@@ -67,19 +67,22 @@ class Pages:
     def __init__(self, handle: Handle, tool_name: str, key: str, **tool_args: Any) -> None:
         self._handle, self._tool_name, self._key = handle, tool_name, key
         self._tool_args = {"encoding": "base64", "limit": PAGE_BYTES, **tool_args}
-        self.last: Json = {"eof": False}
+        self.last: Json = {}
+        self.more = True
 
     def next(self) -> Steps[bytes]:
         self.last = yield from self._handle._call(self._tool_name, **self._tool_args)
         # A diff names the states that it compared, so that its later pages are of the same patch.
         self._tool_args |= {end: str(self.last[end]) for end in ("from", "to") if end in self.last}
         self._tool_args["offset"] = self.last["next_offset"]
+        # A running command's output has no eof, so catching up with it ends the reading too.
+        self.more = self.last["offset"] < self.last["next_offset"] < self.last["size"]
         content: str = self.last[self._key]
         return base64.b64decode(content) if self._tool_args["encoding"] == "base64" else content.encode()
 
     def rest(self) -> Steps[bytes]:
         pages = []
-        while not self.last["eof"]:
+        while self.more:
             pages.append((yield from self.next()))
         return b"".join(pages)
 

@@ -33,7 +33,7 @@ class Filesystem(Handle):
         return run_blocking(calls.read(self, path, format))
 
     def _stream(self, pages: calls.Pages) -> Iterator[bytes]:
-        while not pages.last["eof"]:
+        while pages.more:
             yield run_blocking(pages.next())
 
 
