@@ -190,13 +190,26 @@ def test_cancelling_a_task_kills_its_command(client):
     async def work():
         async with await AsyncSandbox.create(client=client) as sandbox:
             with pytest.raises(TimeoutError):
-                await asyncio.wait_for(sandbox.commands.run("sleep 250"), 0.3)
+                await asyncio.wait_for(sandbox.commands.run("sleep 250", timeout=300), 0.3)
             # Calls run in order, so this would wait for a command that had survived.
             await sandbox.files.write("file", b"\xff")
             assert [page async for page in await sandbox.files.read("file", format="stream")] == [b"\xff"]
         assert not await sandbox.is_running()
 
     asyncio.run(work())
+
+
+def test_ctrl_c_kills_the_command_and_the_sandbox(host, pytestconfig):
+    script = """
+import os, signal, threading
+from agentfs import Sandbox
+with Sandbox.create() as sandbox:
+    threading.Timer(0.3, os.killpg, [os.getpid(), signal.SIGINT]).start()
+    sandbox.commands.run("sleep 250", timeout=300)
+"""
+    source = {"PYTHONPATH": pytestconfig.rootpath / "python/src"}
+    host.run(sys.executable, "-Bc", script, env=source, start_new_session=True, status=-signal.SIGINT)
+    assert host.json("sandbox", "ls")["sandboxes"] == []
 
 
 def test_a_lost_server_fails_its_calls_and_is_started_again(host):
