@@ -4,14 +4,17 @@
 #include "sandbox/command_log.h"
 #include "sandbox/exec_history.h"
 
+#define BASH "/bin/bash" /* in full, since env_vars may set PATH */
+
 static bool lacks_bash(const json_t *result)
 {
-	return g_str_has_prefix(json_string_value(json_object_get(result, "error")) ?: "", "cannot run bash");
+	return g_str_has_prefix(json_string_value(json_object_get(result, "error")) ?: "",
+				"cannot run " BASH);
 }
 
 int afs_tool_run_command(struct afs_tool_call *call, json_t **ret, struct afs_error *err)
 {
-	char *argv[] = { "bash", "-c", "--", (char *)afs_tool_text(call, "command"), NULL };
+	char *argv[] = { BASH, "-c", "--", (char *)afs_tool_text(call, "command"), NULL };
 	bool background = afs_tool_flag(call, "background");
 	g_auto(GStrv) environment = NULL;
 

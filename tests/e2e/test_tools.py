@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -318,3 +319,19 @@ def test_a_link_that_is_swapped_in_does_not_lead_out(tools):
     wait_until(lambda: not tools.answer("read_file", {"path": "real/file"})["ok"], "a swap")
     answers = [tools.answer("read_file", {"path": "real/file"}) for _ in range(200)]
     assert {answer["result"]["content"] for answer in answers if answer["ok"]} == {"in"}
+
+
+def test_an_image_without_bash(serve, host):
+    image = host.home / "image"
+    libraries = [word for word in host.run("ldd", "/bin/sh").stdout.split() if word.startswith("/")]
+    for path in ("/bin/sh", *libraries):
+        (image / path[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, image / path[1:])
+    tools = serve("--image", image)
+    tools("sandbox_create")
+    assert tools.sh("echo $0 | { read shell; echo $shell > file; }") == ""
+    assert tools.get("file") == b"/bin/sh\n"
+    started = tools("run_command", command="echo up", background=True)
+    wait_until(
+        lambda: tools("read_output", command_id=started["command_id"])["content"] == "up\n", "its output"
+    )
