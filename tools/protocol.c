@@ -8,8 +8,9 @@
 
 static int load_versions(struct invocation *invocation, struct afs_versions **ret, struct afs_error *err)
 {
-	return afs_settings_complete(&invocation->settings, err)
-		       ?: afs_versions_load(&invocation->settings, ret, err);
+	if (afs_settings_complete(&invocation->settings, err) < 0)
+		return afs_error_result(err);
+	return afs_versions_load(&invocation->settings, ret, err);
 }
 
 static int run_show(struct invocation *invocation)

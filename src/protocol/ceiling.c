@@ -1,5 +1,7 @@
 #include "protocol/ceiling.h"
 
+#include "base/bytes.h"
+
 static char **split_list(const char *text)
 {
 	g_auto(GStrv) words = g_strsplit_set(text ?: "", ", \t", -1);
@@ -56,7 +58,7 @@ struct afs_spec *afs_ceiling_spec(const struct afs_ceiling *ceiling)
 static char *describe_amount(enum afs_spec_type type, uint64_t amount)
 {
 	if (type == AFS_SPEC_SIZE)
-		return g_format_size_full(amount, G_FORMAT_SIZE_IEC_UNITS);
+		return g_strdup_printf("%" G_GUINT64_FORMAT " MiB", amount / AFS_MIB);
 	if (type == AFS_SPEC_COUNT)
 		return g_strdup_printf("%" G_GUINT64_FORMAT, amount);
 	return g_strdup_printf("%.10g%s", (double)amount / 1000, type == AFS_SPEC_AGE ? " seconds" : "");

@@ -4,9 +4,10 @@ FUZZ_TARGETS += tests/fuzz/exec.c
 FUZZ_TARGETS += tests/fuzz/formats.c
 FUZZ_TARGETS += tests/fuzz/items.c
 FUZZ_TARGETS += tests/fuzz/output.c
+FUZZ_TARGETS += tests/fuzz/requests.c
 FUZZ_TARGETS += tests/fuzz/sessions.c
 FUZZ_TARGETS += tests/fuzz/store.c
-FUZZ_LINK = libexec.a libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK)
+FUZZ_LINK = $(agentfs_main_LDADD)
 
 check_PROGRAMS += tests/fuzz/replay
 TESTS += tests/fuzz/replay
