@@ -76,7 +76,7 @@ static void print_overview(FILE *stream, const char *prefix)
 			"Workspaces for agents, kept in an S3 bucket or a local directory.\n\nCommands:\n");
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
 		if (g_str_has_prefix(commands[i]->name, prefix))
-			fprintf(stream, "  %-15s %s\n", commands[i]->name, commands[i]->summary);
+			fprintf(stream, "  %-15s  %s\n", commands[i]->name, commands[i]->summary);
 	fprintf(stream, "\nSee 'agentfs COMMAND --help' for its options, and 'agentfs --version'.\n");
 }
 

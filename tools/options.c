@@ -248,7 +248,7 @@ static void print_option(const struct command_option *option, const struct afs_s
 		g_string_append_printf(form, "--%s", option->name);
 	if (option->placeholder)
 		g_string_append_printf(form, " %s", option->placeholder);
-	printf("  %-26s %s", form->str, option->help);
+	printf("  %-26s  %s", form->str, option->help);
 	if (setting && setting->variable)
 		printf(" [%s]", setting->variable);
 	printf("\n");
