@@ -43,3 +43,4 @@ include tests/local.mk
 include tests/fuzz/local.mk
 include tests/sim/local.mk
 include bench/local.mk
+include packaging/host.mk
