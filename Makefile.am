@@ -44,3 +44,4 @@ include tests/fuzz/local.mk
 include tests/sim/local.mk
 include bench/local.mk
 include packaging/host.mk
+include packaging/kubernetes.mk

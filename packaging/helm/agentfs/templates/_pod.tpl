@@ -1,0 +1,110 @@
+{{/* Empty unless an agent's pod can resolve names */}}
+{{- define "agentfs.hasDNS" -}}
+{{- if or (not .Values.networkPolicy.enabled) (and .Values.networkPolicy.dns (eq .Values.mode "sidecar")) }}yes{{ end }}
+{{- end }}
+
+{{- define "agentfs.agentEnv" -}}
+{{- $host := printf "%s-proxy.%s.svc" .Release.Name .Release.Namespace }}
+{{- if not (include "agentfs.hasDNS" .) }}
+{{- $host = printf "$(%s_PROXY_SERVICE_HOST)" (.Release.Name | upper | replace "-" "_") }}
+{{- end }}
+{{- $env := dict "HOME" "/tmp" }}
+{{- if .Values.proxy.enabled }}
+{{- $direct := "localhost,127.0.0.1,::1" }}
+{{- $env = merge $env (dict "no_proxy" $direct "NO_PROXY" $direct "NODE_USE_ENV_PROXY" "1") }}
+{{- range list "http_proxy" "https_proxy" "HTTP_PROXY" "HTTPS_PROXY" "YARN_HTTP_PROXY" "YARN_HTTPS_PROXY" }}
+{{- if not (hasKey $.Values.agent.env .) }}
+- {name: {{ . }}, value: "http://{{ $host }}:3128"}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- include "agentfs.env" (mergeOverwrite $env .Values.agent.env) }}
+{{- end }}
+
+{{/* An agent's pod: (list $ NAME). A warm pod has no NAME yet, and no session. */}}
+{{- define "agentfs.podSpec" -}}
+{{- $name := last . }}
+{{- $ := first . }}
+{{- $sidecar := eq $.Values.mode "sidecar" }}
+{{- if and $sidecar (regexMatch "gvisor|runsc" $.Values.runtimeClassName) }}
+{{- fail "gVisor lets no mount leave a sidecar: set mode=node" }}
+{{- end }}
+{{- $workspace := dict "name" "workspace" "mountPath" "/workspace" "mountPropagation" "HostToContainer" }}
+{{- /* A hostPath cannot name its own pod, and a Deployment's pods are named late. */}}
+{{- $byPodName := and (not $sidecar) (not $name) }}
+{{- $podName := "- {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}" }}
+{{- if $byPodName }}{{ $_ := set $workspace "subPathExpr" "$(POD_NAME)" }}{{ end -}}
+{{ include "agentfs.everyPod" $ }}
+{{ include "agentfs.agentsNodes" $ }}
+{{ include "agentfs.gracePeriod" $ }}
+enableServiceLinks: {{ and $.Values.proxy.enabled (not (include "agentfs.hasDNS" $)) }}
+{{- with $.Values.runtimeClassName }}
+runtimeClassName: {{ toJson . }}
+{{- end }}
+{{- if $sidecar }}
+{{ include "agentfs.mountAccount" $ }}
+{{- end }}
+initContainers:
+  - name: agentfs
+    {{- include "agentfs.image" (list $ "agentfs") | nindent 4 }}
+    command:
+      - agentfs
+      - pod
+      {{- if $sidecar }}
+      - sidecar
+      {{- include "agentfs.mountOptions" $ | nindent 6 }}
+      {{- else }}
+      - request
+      {{- end }}
+      {{- if $name }}
+      {{- include "agentfs.options" (dict "from" $.Values.task.from "task" $.Values.task.id) | trim | nindent 6 }}
+      - {{ toJson $.Values.task.session }}
+      {{- end }}
+    {{- if $sidecar }}
+    restartPolicy: Always
+    securityContext: {privileged: true, runAsUser: 0}
+    resources: {{ toJson $.Values.mount.resources }}
+    {{- include "agentfs.storeEnv" (list $ $.Values.credentials "credentials") | nindent 4 }}
+    startupProbe:
+      exec: {command: [agentfs, pod, ready]}
+      periodSeconds: 1
+      timeoutSeconds: 5
+      failureThreshold: {{ int $.Values.task.startSeconds }}
+    volumeMounts:
+      - {name: workspace, mountPath: /workspace, mountPropagation: Bidirectional}
+      {{- include "agentfs.storeMounts" $.Values.credentials | nindent 6 }}
+    {{- else }}
+    {{- include "agentfs.confined" 0 | nindent 4 }}
+    {{- include "agentfs.smallResources" $ | nindent 4 }}
+    {{- if $byPodName }}
+    env:
+      {{ $podName }}
+    {{- end }}
+    volumeMounts:
+      - {{ toJson $workspace }}
+    {{- end }}
+containers:
+  - name: agent
+    {{- include "agentfs.image" (list $ "agent") | nindent 4 }}
+    command: [/workspace/.agentfs/init, /workspace/.agentfs]
+    {{- include "agentfs.confined" 1000 | nindent 4 }}
+    resources: {{ toJson $.Values.agent.resources }}
+    env:
+      {{- include "agentfs.agentEnv" $ | trim | nindent 6 }}
+      {{- if $byPodName }}
+      {{ $podName }}
+      {{- end }}
+    volumeMounts:
+      - {{ toJson $workspace }}
+      - {name: tmp, mountPath: /tmp}
+volumes:
+  - name: tmp
+    emptyDir: {medium: Memory, sizeLimit: {{ $.Values.agent.tmpSize }}}
+  - name: workspace
+  {{- if $sidecar }}
+    emptyDir: {}
+  {{- include "agentfs.nodeVolumes" $ | nindent 2 }}
+  {{- else }}
+    {{- include "agentfs.hostPath" (list $ (printf "pods/%s" $name)) | nindent 4 }}
+  {{- end }}
+{{- end }}
