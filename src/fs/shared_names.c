@@ -54,9 +54,14 @@ static void on_mkdir(fuse_req_t req, fuse_ino_t dir, const char *name, G_GNUC_UN
 	struct afs_found made = { .listed = { .is_directory = true,
 					      .fresh_ms = op.fs->settings->stat_cache_ttl_ms } };
 
-	if (!afs_shared_failed(&op, afs_shared_new_path(&op, dir, name, &path)) &&
-	    !afs_shared_failed(&op, afs_drafts_mkdir(op.fs->drafts, path, &op.call)))
+	int rc =
+		afs_shared_new_path(&op, dir, name, &path) ?: afs_drafts_mkdir(op.fs->drafts, path, &op.call);
+
+	if (!afs_shared_failed(&op, rc))
 		reply_entry(&op, path, &made);
+	/* Older kernels go on believing that the name is free. */
+	if (rc == -EEXIST)
+		afs_shared_invalidate(op.fs, path);
 }
 
 static void on_remove(fuse_req_t req, fuse_ino_t dir, const char *name)
@@ -73,7 +78,7 @@ static void on_remove(fuse_req_t req, fuse_ino_t dir, const char *name)
 	afs_shared_reply_status(&op, rc);
 }
 
-static int move(struct afs_shared_op *op, const char *from, const char *to, unsigned flags)
+static int move(struct afs_shared_op *op, const char *from, const char *to, unsigned flags, bool *copied)
 {
 	struct afs_found found;
 
@@ -87,10 +92,12 @@ static int move(struct afs_shared_op *op, const char *from, const char *to, unsi
 	/* It cannot be atomic. At this error mv and shutil.move() copy and remove. */
 	if (found.listed.is_directory)
 		return -EXDEV;
-	rc = afs_drafts_rename(op->fs->drafts, from, to, flags & RENAME_NOREPLACE, &op->call);
+	rc = afs_drafts_rename(op->fs->drafts, from, to, flags & RENAME_NOREPLACE, copied, &op->call);
 	if (rc == 0)
 		afs_nodes_move(op->fs, from, to,
 			       afs_shared_find(op->fs, &op->call, to, &found) == 0 ? &found : NULL);
+	else if (*copied)
+		afs_nodes_remove(op->fs, to);
 	return rc;
 }
 
@@ -100,9 +107,13 @@ static void on_rename(fuse_req_t req, fuse_ino_t from_dir, const char *from_name
 	struct afs_shared_op op = afs_shared_op(req);
 	g_autofree char *from = afs_shared_child_path(op.fs, from_dir, from_name);
 	g_autofree char *to = NULL;
+	bool copied = false;
+	int rc = afs_shared_new_path(&op, to_dir, to_name, &to) ?: move(&op, from, to, flags, &copied);
 
-	afs_shared_reply_status(&op,
-				afs_shared_new_path(&op, to_dir, to_name, &to) ?: move(&op, from, to, flags));
+	afs_shared_reply_status(&op, rc);
+	/* Not sooner: the kernel holds the directory until it has the reply. */
+	if (rc < 0 && copied)
+		afs_shared_invalidate(op.fs, to);
 }
 
 /* EPERM is what FAT gives for these three, so programs know it. */

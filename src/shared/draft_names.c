@@ -111,7 +111,7 @@ static void give_name(struct afs_draft *draft, const char *path)
 }
 
 int afs_drafts_rename(struct afs_drafts *drafts, const char *from, const char *to, bool no_replace,
-		      struct afs_call *call)
+		      bool *copied, struct afs_call *call)
 {
 	AFS_AUTO_CLAIM claim = { 0 };
 	AFS_AUTO(afs_lock) *lock = NULL;
@@ -135,7 +135,10 @@ int afs_drafts_rename(struct afs_drafts *drafts, const char *from, const char *t
 
 	if (draft->is_copy)
 		return afs_fail(&call->err, ESTALE, "another client has replaced %s", from);
-	rc = copy_to(draft, to, lock, no_replace, &info, &err) ?: remove_original(draft, &err);
+	rc = copy_to(draft, to, lock, no_replace, &info, &err);
+	*copied = rc == 0;
+	if (*copied)
+		rc = remove_original(draft, &err);
 	if (rc < 0)
 		return rc == -EEXIST ? rc : afs_call_fail(call, &err);
 	give_name(draft, to);
@@ -145,10 +148,35 @@ int afs_drafts_rename(struct afs_drafts *drafts, const char *from, const char *t
 	return 0;
 }
 
+static int refuse_existing(void *drafts, const char *key, const struct afs_object_info *info,
+			   struct afs_error *err)
+{
+	afs_drafts_announce(drafts, key, info);
+	return afs_fail(err, EEXIST, "%s is there", key);
+}
+
+/* Asks the store, since the listings may not have seen another client's file or directory yet. */
+static int check_unused(struct afs_drafts *drafts, const char *path, const char *marker,
+			struct afs_error *err)
+{
+	const struct afs_list list = {
+		.prefix = marker, .limit = 1, .visit = refuse_existing, .arg = drafts
+	};
+	struct afs_object_info file;
+
+	if (afs_store_list(drafts->store, &list, err) < 0 ||
+	    afs_object_look(drafts->store, path, &file, err) < 0)
+		return afs_error_result(err);
+	return *file.etag ? refuse_existing(drafts, path, &file, err) : 0;
+}
+
+/* A conditional PUT would not do: markers are all alike, so after a lost reply ours would pass for another's.
+ */
 int afs_drafts_mkdir(struct afs_drafts *drafts, const char *path, struct afs_call *call)
 {
 	g_autofree char *marker = g_strconcat(path, "/", NULL);
 	const struct afs_put put = { .content_type = "application/x-directory" };
+	AFS_AUTO(afs_lock) *lock = NULL;
 	struct afs_object_info info;
 	struct afs_error err;
 
@@ -156,7 +184,19 @@ int afs_drafts_mkdir(struct afs_drafts *drafts, const char *path, struct afs_cal
 		return afs_error_result(&call->err);
 	if (!call->may_wait)
 		return -EWOULDBLOCK;
-	if (afs_store_put(drafts->store, marker, afs_bytes_of_text(""), &put, &info, &err) < 0)
+
+	int rc = afs_lock_take(drafts->locks, path, AFS_LOCK_RETRY, call, &lock);
+
+	if (rc < 0 && rc != -EBUSY)
+		return rc;
+	if (check_unused(drafts, path, marker, &err) < 0) {
+		call->err.code = 0;
+		return err.code == EEXIST ? -EEXIST : afs_call_fail(call, &err);
+	}
+	if (rc < 0)
+		return rc;
+	if (afs_lock_confirm(lock, &err) < 0 ||
+	    afs_store_put(drafts->store, marker, afs_bytes_of_text(""), &put, &info, &err) < 0)
 		return afs_call_fail(call, &err);
 	afs_drafts_announce(drafts, marker, &info);
 	return 0;

@@ -85,10 +85,11 @@ char **afs_drafts_names(struct afs_drafts *drafts, const char *directory);
 /* Under the object's lock. An open draft of it lives on without a name, and is never uploaded. */
 int afs_drafts_unlink(struct afs_drafts *drafts, const char *path, struct afs_call *call);
 /* Of a file, under both locks: a copy and then a removal. An open draft follows it. A directory cannot be
- * renamed: answer EXDEV. -ENOENT, -EEXIST, -ESTALE: another client changed one of the two meanwhile. */
+ * renamed: answer EXDEV. -ENOENT, -EEXIST, -ESTALE: another client changed one of the two meanwhile.
+ * *copied becomes true once to has the new bytes, which it keeps even if the removal fails. */
 int afs_drafts_rename(struct afs_drafts *drafts, const char *from, const char *to, bool no_replace,
-		      struct afs_call *call);
-/* These write and remove the marker "path/". A directory that has none is removed by being empty. -ENOTEMPTY.
- */
+		      bool *copied, struct afs_call *call);
+/* Writes the marker "path/" under path's lock. -EEXIST: the store has a file or directory of that name. */
 int afs_drafts_mkdir(struct afs_drafts *drafts, const char *path, struct afs_call *call);
+/* Removes the marker. A directory that has none is removed by being empty. -ENOTEMPTY. */
 int afs_drafts_rmdir(struct afs_drafts *drafts, const char *path, struct afs_call *call);

@@ -309,3 +309,28 @@ def test_names_that_no_object_can_have_are_refused_for_what_they_are(share):
         (deep / ("f" * 218), "ENAMETOOLONG"),  # too long only with the prefix
     ]:
         assert linux.outcome(os.open, path, os.O_WRONLY | os.O_CREAT) == refusal
+
+
+def test_mkdir_succeeds_on_one_mount_and_hides_no_file(share):
+    mounts = [share.mount(), share.mount()]
+    for mount in mounts:
+        assert mount.sh("ls; test ! -e lock -a ! -e file -a ! -e implied") == ""
+    with ThreadPoolExecutor() as pool:
+        outcomes = list(pool.map(lambda mount: linux.outcome(os.mkdir, mount.path / "lock"), mounts))
+    assert outcomes.count("EEXIST") == 1
+    share.put("file", b"unseen")
+    share.put("implied/a", b"a")
+    assert linux.outcome(os.mkdir, mounts[0].path / "file") == "EEXIST"
+    assert mounts[0].sh("cat file; mkdir -p implied/sub; ls implied") == "unseena\nsub\n"
+    assert share.objects() == {"file": b"unseen", "implied/a": b"a", "implied/sub/": b"", "lock/": b""}
+
+
+def test_a_rename_that_cannot_remove_the_original_shows_the_new_target(share, proxy):
+    share.put("from", b"the new bytes")
+    share.put("to", b"old")
+    mount = share.mount(proxy=proxy)
+    assert mount.sh("cat to") == "old"
+    with proxy.inject(Status(403, "AccessDenied"), method="DELETE"):
+        assert linux.outcome(os.rename, mount.path / "from", mount.path / "to") == "EIO"
+    wait_until(lambda: (mount.path / "to").stat().st_size == len("the new bytes"), "the new target")
+    assert mount.sh("cat from to") == "the new bytes" * 2
