@@ -83,6 +83,8 @@ const struct afs_setting afs_setting_table[] = {
 	      "never connect to these addresses") },
 	{ ROW("max_timeout", TOOLS, DURATION, max_timeout_ms, "DURATION",
 	      "the longest timeout that a call may ask for (default 300s)") },
+	{ ROW("session_prefix", TOOLS, TEXT, session_prefix, "PREFIX",
+	      "calls reach only the sessions whose ids start with this") },
 	{ ROW("allow_uris", TOOLS, TEXT, allow_uris, "PREFIXES",
 	      "code_runner may also read and write under these") },
 	{ ROW("internal_names", TOOLS, TEXT, internal_names, "NAMES",

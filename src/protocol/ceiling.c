@@ -1,6 +1,9 @@
 #include "protocol/ceiling.h"
 
 #include "base/bytes.h"
+#include "workspace/session_id.h"
+
+#define SESSION_PREFIX_MAX 64 /* leaves room for the rest of an id */
 
 static char **split_list(const char *text)
 {
@@ -21,6 +24,7 @@ int afs_ceiling_new(const struct afs_settings *settings, struct afs_spec *sandbo
 	*ceiling = (struct afs_ceiling){
 		.sandbox = sandbox,
 		.timeout_max_ms = settings->max_timeout_ms,
+		.session_prefix = g_strdup(settings->session_prefix ?: ""),
 		.uri_prefixes = split_list(settings->allow_uris),
 		.internal_names = split_list(settings->internal_names),
 		.internal_addresses = split_list(settings->internal_addresses),
@@ -29,6 +33,14 @@ int afs_ceiling_new(const struct afs_settings *settings, struct afs_spec *sandbo
 	};
 	if (ceiling->timeout_max_ms < 1000)
 		return afs_fail(err, EINVAL, "max_timeout must be at least 1s");
+
+	g_autofree char *sample = g_strconcat(ceiling->session_prefix, "a", NULL);
+
+	if (strlen(ceiling->session_prefix) > SESSION_PREFIX_MAX || !afs_session_id_is_valid(sample))
+		return afs_fail(err, EINVAL,
+				"session_prefix is the start of an id, such as team-a. with no wildcard and "
+				"up to %d characters",
+				SESSION_PREFIX_MAX);
 	for (char **prefix = ceiling->uri_prefixes; *prefix; prefix++)
 		if (!strstr(*prefix, "://"))
 			return afs_fail(err, EINVAL, "allow_uris: '%s' is not like s3://BUCKET/PREFIX",
@@ -42,10 +54,25 @@ void afs_ceiling_free(struct afs_ceiling *ceiling)
 	if (!ceiling)
 		return;
 	afs_spec_free(ceiling->sandbox);
+	g_free(ceiling->session_prefix);
 	g_strfreev(ceiling->uri_prefixes);
 	g_strfreev(ceiling->internal_names);
 	g_strfreev(ceiling->internal_addresses);
 	g_free(ceiling);
+}
+
+bool afs_ceiling_reaches(const struct afs_ceiling *ceiling, const char *ref)
+{
+	return g_str_has_prefix(ref, ceiling->session_prefix);
+}
+
+void afs_ceiling_name(const struct afs_ceiling *ceiling, struct afs_spec *spec)
+{
+	afs_spec_name(spec);
+
+	g_autofree char *rest = spec->id;
+
+	spec->id = g_strconcat(ceiling->session_prefix, rest, NULL);
 }
 
 struct afs_spec *afs_ceiling_spec(const struct afs_ceiling *ceiling)

@@ -7,6 +7,7 @@ struct afs_ceiling {
 	/* What a sandbox gets unless a call asks for less. It has no id, and is not yet prepared. */
 	struct afs_spec *sandbox;
 	int64_t timeout_max_ms;
+	char *session_prefix; /* of every id that a call may name; may be empty */
 
 	/* For code_runner. Each list is of strings as the operator typed them, ends with NULL, and may be
 	 * empty. */
@@ -21,6 +22,11 @@ int afs_ceiling_new(const struct afs_settings *settings, struct afs_spec *sandbo
 		    struct afs_error *err);
 void afs_ceiling_free(struct afs_ceiling *ceiling);
 AFS_DEFINE_AUTO(afs_ceiling, afs_ceiling_free)
+
+/* ref is a session's id, with or without "@COMMIT". */
+bool afs_ceiling_reaches(const struct afs_ceiling *ceiling, const char *ref);
+/* Gives spec a new id, which is within reach. */
+void afs_ceiling_name(const struct afs_ceiling *ceiling, struct afs_spec *spec);
 
 /* A copy of the operator's spec, to narrow. The caller owns it. */
 struct afs_spec *afs_ceiling_spec(const struct afs_ceiling *ceiling);

@@ -36,6 +36,17 @@ static const struct language *find_language(const char *name)
 	return NULL;
 }
 
+bool afs_command_is_snippet(const char *command)
+{
+	for (size_t i = 0; command && i < G_N_ELEMENTS(languages); i++) {
+		g_autofree char *start = g_strjoin(" ", languages[i].program, languages[i].option, "", NULL);
+
+		if (g_str_has_prefix(command, start))
+			return true;
+	}
+	return false;
+}
+
 /* As the interpreter takes it, however an editor saved it. */
 static char *read_snippet(const struct afs_tool_call *call, const struct language *language)
 {

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "protocol/message.h"
 #include "protocol/pin.h"
+#include "protocol/wording.h"
 #include "sandbox/audit.h"
 #include "sandbox/exec_client.h"
 #include "sandbox/sandboxes.h"
@@ -127,9 +128,38 @@ static int open_audit(const char *state_dir, const char *id, const struct afs_sp
 	return 0;
 }
 
+/* A sandbox can be ended whatever has become of its pin, and of the store that holds it. */
+static bool heeds_pin(const struct afs_request *request)
+{
+	return !g_str_equal(request->tool, "sandbox_destroy");
+}
+
+static int check_reach(const struct afs_ceiling *ceiling, const char *ref, struct afs_error *err)
+{
+	if (!ref || afs_ceiling_reaches(ceiling, ref))
+		return 0;
+	return afs_fail(err, EPERM,
+			"the operator allows only ids that start with \"%s\", which \"%.200s\" does not",
+			ceiling->session_prefix, ref);
+}
+
+/* Every argument that names a session. */
+static int check_sessions(const struct afs_ceiling *ceiling, const struct afs_request *request,
+			  struct afs_error *err)
+{
+	const json_t *new_ids = json_object_get(request->args, "new_ids");
+	int rc = check_reach(ceiling, afs_message_text(request->args, "sandbox_id"), err);
+
+	if (rc == 0 && g_str_equal(request->tool, "sandbox_create"))
+		rc = check_reach(ceiling, afs_message_text(request->args, "from"), err);
+	for (size_t i = 0; rc == 0 && i < json_array_size(new_ids); i++)
+		rc = check_reach(ceiling, json_string_value(json_array_get(new_ids, i)), err);
+	return rc;
+}
+
 /* Costs one stat() for a sandbox that has run, with the same pin, since the last call. */
-static int learn(struct afs_dispatcher *dispatcher, const char *id, const char *dir, struct sandbox **ret,
-		 struct afs_error *err)
+static int learn(struct afs_dispatcher *dispatcher, const char *id, const char *dir, bool with_pin,
+		 struct sandbox **ret, struct afs_error *err)
 {
 	const char *state_dir = dispatcher->host->settings->state_dir;
 	AFS_AUTO(sandbox) *known = take_known(dispatcher, id);
@@ -153,7 +183,7 @@ static int learn(struct afs_dispatcher *dispatcher, const char *id, const char *
 		if (open_audit(state_dir, id, spec, &sandbox->audit, err) < 0)
 			return afs_error_result(err);
 	}
-	if (afs_pin_get(dispatcher->host, id, sandbox->is_running, &sandbox->pin, err) < 0 &&
+	if (with_pin && afs_pin_get(dispatcher->host, id, sandbox->is_running, &sandbox->pin, err) < 0 &&
 	    err->code != ENOENT)
 		return afs_wrap(err, "find the protocol version of %s", id);
 	*ret = g_steal_pointer(&sandbox);
@@ -213,7 +243,8 @@ static int check_and_run(struct afs_dispatcher *dispatcher, const struct afs_req
 {
 	afs_tool_handler *handler = afs_tool_find(request->tool);
 
-	if (choose_version(dispatcher, request, sandbox ? sandbox->pin : NULL, ret_version, err) < 0)
+	if (choose_version(dispatcher, request, sandbox && heeds_pin(request) ? sandbox->pin : NULL,
+			   ret_version, err) < 0)
 		return afs_error_result(err);
 
 	const struct afs_protocol *version = *ret_version;
@@ -223,7 +254,7 @@ static int check_and_run(struct afs_dispatcher *dispatcher, const struct afs_req
 		return afs_error_result(err);
 	if (!handler)
 		return afs_fail(err, ENOSYS, "this program cannot run %s", request->tool);
-	if (sandbox && sandbox->is_running && !sandbox->pin &&
+	if (sandbox && sandbox->is_running && !sandbox->pin && heeds_pin(request) &&
 	    (afs_pin_offer(dispatcher->host, call->sandbox_id, version->name, &sandbox->pin, err) < 0 ||
 	     choose_version(dispatcher,
 			    &(struct afs_request){ .args = request->args, .version = version->name },
@@ -303,9 +334,18 @@ int afs_dispatch(struct afs_dispatcher *dispatcher, const struct afs_request *re
 	AFS_AUTO(sandbox) *sandbox = NULL;
 	const struct afs_protocol *version = NULL;
 	json_t *result = NULL;
-	int rc = id ? learn(dispatcher, id, dir, &sandbox, err) : 0;
+	int rc = check_sessions(dispatcher->ceiling, request, err);
 
+	/* Not even the refusal goes to the log of a session that is out of reach. */
+	if (id && !afs_ceiling_reaches(dispatcher->ceiling, id))
+		id = NULL;
+	if (rc == 0 && id)
+		rc = learn(dispatcher, id, dir, heeds_pin(request), &sandbox, err);
 	rc = rc ?: check_and_run(dispatcher, request, sandbox, &call, &version, &result, err);
+	if (rc < 0)
+		afs_reword_error(&call, err);
+	else
+		afs_reword_result(&call, result);
 
 	g_autoptr(json_t) refusal = rc < 0 ? afs_refusal_json(err) : NULL;
 

@@ -21,3 +21,6 @@ afs_tool_handler afs_tool_history;
 afs_tool_handler afs_tool_rollback;
 afs_tool_handler afs_tool_diff;
 afs_tool_handler afs_tool_code_runner;
+
+/* Whether a command, as its sandbox's history gives it, is one that code_runner would have made. */
+bool afs_command_is_snippet(const char *command);

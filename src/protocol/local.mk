@@ -7,6 +7,7 @@ libprotocol_a_SOURCES = \
 	src/protocol/schema.c src/protocol/schema.h \
 	src/protocol/server.c src/protocol/server.h \
 	src/protocol/versions.c src/protocol/versions.h \
+	src/protocol/wording.c src/protocol/wording.h \
 	src/protocol/mcp.c src/protocol/serve.c \
 	src/protocol/handlers.c src/protocol/tool.h
 

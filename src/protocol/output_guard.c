@@ -115,28 +115,46 @@ static void mark(const struct afs_output_guard *guard, enum kind kind, const cha
 			memset(marks + from, (int)kind, (size_t)(to - from));
 }
 
-static void rewrite(const struct afs_output_guard *guard, json_t *string, int counts[KINDS])
+static GString *show(const struct afs_output_guard *guard, struct afs_bytes bytes, size_t from, size_t to,
+		     int counts[KINDS])
 {
-	const char *text = json_string_value(string);
-	size_t size = json_string_length(string);
+	const char *text = (const char *)bytes.data;
+	size_t size = bytes.size;
 	g_autofree bool *is_key = afs_redactor_find_keys(guard->keys, text, size);
 	g_autofree uint8_t *marks = g_malloc0(size);
-	g_autoptr(GString) shown = g_string_new(NULL);
+	GString *shown = g_string_new(NULL);
 
 	mark(guard, KIND_ADDRESS, text, size, marks);
 	mark(guard, KIND_NAME, text, size, marks);
-	for (size_t i = 0; i < size; i++) {
+	for (size_t i = 0; i < to; i++) {
 		/* A character is replaced whole, or not at all. */
 		bool continues = i && ((uint8_t)text[i] & 0xc0) == 0x80;
 
 		marks[i] = continues ? marks[i - 1] : is_key[i] ? KIND_KEY : marks[i];
+		if (i < from)
+			continue;
 		if (marks[i] == KIND_NONE) {
 			g_string_append_c(shown, text[i]);
-		} else if (!i || marks[i - 1] != marks[i]) {
+		} else if (i == from || marks[i - 1] != marks[i]) {
 			g_string_append(shown, kinds[marks[i]].placeholder);
 			counts[marks[i]]++;
 		}
 	}
+	return shown;
+}
+
+GString *afs_output_guard_excerpt(const struct afs_output_guard *guard, struct afs_bytes text, size_t from,
+				  size_t to)
+{
+	return show(guard, text, from, to, (int[KINDS]){ 0 });
+}
+
+static void rewrite(const struct afs_output_guard *guard, json_t *string, int counts[KINDS])
+{
+	size_t size = json_string_length(string);
+	g_autoptr(GString) shown =
+		show(guard, afs_bytes_at(json_string_value(string), size), 0, size, counts);
+
 	json_string_setn(string, shown->str, shown->len);
 }
 

@@ -113,6 +113,8 @@ int afs_tool_sandbox_create(struct afs_tool_call *call, json_t **ret, struct afs
 	if (from)
 		g_clear_pointer(&spec->from, g_free);
 	spec->id = g_strdup(call->sandbox_id);
+	if (!spec->id)
+		afs_ceiling_name(call->ceiling, spec);
 	if (narrow(call, spec, err) < 0 || afs_sandbox_prepare(call->host, spec, NULL, &report, err) < 0)
 		return afs_error_result(err);
 	if (from) {
@@ -135,6 +137,9 @@ int afs_tool_sandbox_list(struct afs_tool_call *call, json_t **ret, G_GNUC_UNUSE
 	for (size_t i = 0; i < json_array_size(list); i++) {
 		g_autoptr(json_t) all = describe(json_array_get(list, i));
 
+		if (!afs_ceiling_reaches(call->ceiling,
+					 json_string_value(json_object_get(all, "sandbox_id")) ?: ""))
+			continue;
 		json_array_append_new(shown,
 				      afs_tool_pick(all, (const char *[]){ "sandbox_id", "state", "started",
 									   "idle_ms", "task", NULL }));
@@ -188,7 +193,7 @@ int afs_tool_fork(struct afs_tool_call *call, json_t **ret, struct afs_error *er
 	AFS_AUTO(afs_spec) *named = afs_spec_new();
 	g_autoptr(json_t) report = NULL;
 
-	afs_spec_name(named);
+	afs_ceiling_name(call->ceiling, named);
 	for (size_t i = 0; i < count; i++)
 		ids[i] = given ? json_string_value(json_array_get(given, i)) : named->id;
 

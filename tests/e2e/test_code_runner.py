@@ -209,3 +209,23 @@ def test_network_access_only_narrows_the_operators_rules(host, scratch, runtime)
         assert [denial["reason"] for denial in result["denials"]] == ["not_allowed"]
         assert site.visits == 0
         assert runner.run(fetch("web.test"), "python", network_access=True)["stdout"] == "200\n"
+
+
+def test_read_output_hides_what_the_guard_hid_wherever_a_page_is_cut(host):
+    with serving(host, "--internal-names", "corp.test") as runner:
+        command_id = runner.run(f"echo is {KEY} db.corp.test")["command_id"]
+
+        def page(**window):
+            return runner.call("read_output", command_id=command_id, **window)["result"]["content"]
+
+        assert page() == "is [ACCESS_KEY] [INTERNAL_NAME]\n"
+        assert page(limit=6) == "is [ACCESS_KEY]"
+        assert page(offset=10, limit=4) == "[ACCESS_KEY]"
+        assert page(offset=1000) == ""
+
+
+def test_the_folder_of_an_output_replaces_no_file(host):
+    with serving(host) as runner:
+        runner.run("mkdir -p output; echo kept > output/report")
+        runner.call("code_runner", language="shell", code_snippet=WRITE, output_uri="output/report/a")
+        assert runner.run("cat output/report")["stdout"] == "kept\n"

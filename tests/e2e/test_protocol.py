@@ -303,3 +303,37 @@ def test_mcp_handshake_and_cancellation(host):
     wait_until(lambda: sleepers(box), "the command to start")
     assert server.finish() == []
     wait_until(lambda: not sleepers(box), "the command to be killed")
+
+
+def test_a_session_prefix_keeps_other_sessions_out_of_reach(host, server):
+    server.call("sandbox_create", sandbox_id="theirs")
+    confined = Server(host, "serve", "--session-prefix", "a.")
+    own = confined.call("sandbox_create")["sandbox_id"]
+    fork = confined.call("fork", sandbox_id=own)["sandboxes"][0]["sandbox_id"]
+    assert {each["sandbox_id"] for each in confined.call("sandbox_list")["sandboxes"]} == {own, fork}
+    for tool, arguments in [
+        ("sandbox_destroy", {"sandbox_id": "theirs"}),
+        ("history", {"sandbox_id": "theirs"}),
+        ("sandbox_create", {"sandbox_id": "a.copy", "from": "theirs@base"}),
+        ("fork", {"sandbox_id": own, "new_ids": ["a.fine", "b.planted"]}),
+    ]:
+        assert confined.refusal(tool, **arguments).startswith("denied: the operator allows only ids")
+    assert confined.finish() == []
+
+
+def test_a_pin_does_not_keep_a_sandbox_from_being_destroyed(host, server, second_version):
+    newer = Server(host, "serve", *second_version)
+    newer.call("sandbox_create", version="2", sandbox_id="box")
+    assert newer.finish() == []
+    assert server.refusal("sandbox_inspect", sandbox_id="box").startswith("wrong_version")
+    assert server.call("sandbox_destroy", sandbox_id="box")["durable"]
+
+
+def test_failures_name_no_host_directory_or_command_line(rig, server):
+    server.call("sandbox_create", sandbox_id="box")
+    for tool, sandbox_id, advice in [
+        ("history", "missing", "in [STORE]: sandbox_create makes one"),
+        ("sandbox_create", "box", "end it with sandbox_destroy"),
+    ]:
+        refusal = server.refusal(tool, sandbox_id=sandbox_id)
+        assert advice in refusal and str(rig.directory) not in refusal
