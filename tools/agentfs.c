@@ -17,6 +17,8 @@ extern const struct command run_once_command, sandbox_create_command, sandbox_cl
 	sandbox_update_command;
 extern const struct command refresh_command;
 extern const struct command proxy_command;
+extern const struct command pod_sidecar_command, pod_ready_command, pod_attach_command, pod_node_command,
+	pod_request_command;
 extern const struct command serve_command, mcp_command;
 extern const struct command protocol_show_command, protocol_check_command, protocol_pin_command;
 extern const struct command log_command, snapshot_command, fork_command, rollback_command;
@@ -62,6 +64,11 @@ static const struct command *const commands[] = {
 	&sandbox_resume_command,
 	&sandbox_rm_command,
 	&proxy_command,
+	&pod_sidecar_command,
+	&pod_ready_command,
+	&pod_attach_command,
+	&pod_node_command,
+	&pod_request_command,
 	&serve_command,
 	&mcp_command,
 	&protocol_show_command,
@@ -94,7 +101,7 @@ static int refuse_name(const char *name, bool help, int argc, char **argv)
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
 		if (g_str_equal(commands[i]->name, name))
 			return run_command(commands[i], argc, argv);
-	if (g_str_equal(name, "sandbox") || g_str_equal(name, "protocol"))
+	if (g_str_equal(name, "sandbox") || g_str_equal(name, "protocol") || g_str_equal(name, "pod"))
 		return show_group(name, help);
 	afs_error_set(&err, EINVAL, 0, "unknown command '%s'", name);
 	return report_usage(&err, "agentfs", EXIT_USAGE);

@@ -22,6 +22,7 @@ agentfs_main_SOURCES += tools/import.c tools/import_report.h tools/sandbox_creat
 agentfs_main_SOURCES += tools/history.c tools/progress.c tools/progress.h tools/session.c
 agentfs_main_SOURCES += tools/refresh.c
 agentfs_main_SOURCES += tools/proxy.c
+agentfs_main_SOURCES += tools/pod.c
 agentfs_main_SOURCES += tools/locks.c
 agentfs_main_SOURCES += tools/protocol.c tools/serve.c
 agentfs_main_LDADD = libprotocol.a libsandbox.a libexec.a libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK) $(ARCHIVE_LIBS) $(GIT2_LIBS)

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "fs/daemon.h"
 #include "fs/idmap.h"
+#include "fs/mount_point.h"
 #include "shared/locks.h"
 #include "workspace/session_id.h"
 
@@ -124,13 +125,19 @@ static void fill_standard_streams(void)
 	afs_closep(&fd);
 }
 
+static void close_all_but(int kept_fd)
+{
+	for (int fd = STDERR_FILENO + 1; fd < kept_fd && fd < getdtablesize(); fd++)
+		close(fd);
+	closefrom(MAX(kept_fd, STDERR_FILENO) + 1);
+}
+
 static int check_arguments(const struct afs_daemon_config *config, struct afs_error *err)
 {
 	struct afs_idmap idmap;
 
-	if (!*config->mount_point)
-		return afs_fail(err, EINVAL, "the mount point's name is empty");
-	return afs_idmap_choose(config->settings, geteuid(), getegid(), &idmap, err);
+	return afs_mount_point_check(config->mount_point, err)
+		       ?: afs_idmap_choose(config->settings, geteuid(), getegid(), &idmap, err);
 }
 
 /* For a shared mount, whose source is its store. */
@@ -173,7 +180,7 @@ int run_mount(struct invocation *invocation, const struct mount_manners *manners
 	fill_standard_streams();
 	/* The daemon must not keep its caller's pipes and locks open. */
 	if (!invocation->settings.foreground)
-		closefrom(STDERR_FILENO + 1);
+		close_all_but(afs_mount_point_descriptor(dir));
 	if (afs_settings_check_mount_kind(&invocation->settings, shares, &err) < 0 ||
 	    (!shares && afs_ref_name_parse(ref, &name, &err) < 0) || check_arguments(&config, &err) < 0 ||
 	    (shares ? open_shared_stores(invocation, &store, &bucket, &err)

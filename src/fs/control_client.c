@@ -12,7 +12,7 @@ bool afs_control_is_listening(const char *dir)
 	return fd >= 0 || fd == -EAGAIN;
 }
 
-static int receive_outcome(int fd, json_t **ret, struct afs_error *err)
+int afs_control_receive_reply(int fd, json_t **ret, struct afs_error *err)
 {
 	g_autoptr(json_t) message = NULL;
 	const char *text = NULL;
@@ -44,7 +44,7 @@ int afs_control_call(const char *dir, const json_t *request, bool await_exit, js
 
 	if (fd < 0)
 		return explain_no_connection(-fd, dir, err);
-	if (receive_outcome(fd, &greeting, err) < 0)
+	if (afs_control_receive_reply(fd, &greeting, err) < 0)
 		return afs_error_result(err);
 
 	/* A daemon in another pid namespace cannot be watched. Its reply is its last act that matters. */
@@ -54,7 +54,7 @@ int afs_control_call(const char *dir, const json_t *request, bool await_exit, js
 
 	/* The daemon keeps its own deadlines. */
 	afs_control_set_timeout(fd, 0);
-	if (afs_control_send(fd, request, err) < 0 || receive_outcome(fd, ret, err) < 0)
+	if (afs_control_send(fd, request, err) < 0 || afs_control_receive_reply(fd, ret, err) < 0)
 		return afs_error_result(err);
 	if (process_fd >= 0)
 		TEMP_FAILURE_RETRY(poll(&exit_event, 1, -1));
@@ -74,7 +74,7 @@ int afs_control_query(const char *dir, const char *command, json_t **ret, pid_t 
 		return explain_no_connection(-fd, dir, err);
 	*ret_pid = afs_control_peer(fd).pid;
 	afs_control_set_timeout(fd, QUERY_WAIT_S);
-	if (receive_outcome(fd, &greeting, err) < 0 || afs_control_send(fd, request, err) < 0)
+	if (afs_control_receive_reply(fd, &greeting, err) < 0 || afs_control_send(fd, request, err) < 0)
 		return afs_error_result(err);
-	return receive_outcome(fd, ret, err);
+	return afs_control_receive_reply(fd, ret, err);
 }

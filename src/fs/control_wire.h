@@ -22,3 +22,5 @@ int afs_control_descriptor(const json_t *message);
 int afs_control_send(int fd, const json_t *message, struct afs_error *err);
 /* -ETIMEDOUT, -ECONNRESET, or -EBADMSG for anything but a JSON object of a sane size. */
 int afs_control_receive(int fd, json_t **ret, struct afs_error *err);
+/* The same, but a message with "error" is that failure. */
+int afs_control_receive_reply(int fd, json_t **ret, struct afs_error *err);

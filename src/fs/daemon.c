@@ -190,6 +190,9 @@ int afs_daemon_flush_mapped(struct afs_daemon *daemon, struct afs_error *err)
 	/* The kernel flushes before it lets an unmount through. */
 	if (daemon->read_only || daemon->flushed_for_good || !afs_loop_is_connected(daemon->loop))
 		return 0;
+	/* We have no path to a mount that another process made. */
+	if (afs_mount_point_descriptor(daemon->mount_point) >= 0)
+		return 0;
 	return afs_mapped_pages_flush(daemon->loop, afs_control_dir(daemon->control), err);
 }
 

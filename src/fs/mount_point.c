@@ -1,13 +1,17 @@
 #include "fs/mount_point.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/sysmacros.h>
 
 #include "fs/control.h"
 
+#define DESCRIPTORS "/dev/fd/"
+#define FUSE_DEVICE makedev(10, 229)
 #define BARE_MODE 0555
 #define READ_AHEAD_KIB "1024"
 
@@ -124,12 +128,43 @@ static int make_directory(const char *path, bool *ret_made, struct afs_error *er
 	return *ret_made || errno == EEXIST ? 0 : afs_fail_errno(err, "create the mount point %s", path);
 }
 
+int afs_mount_point_descriptor(const char *path)
+{
+	guint64 number = 0;
+
+	if (!g_str_has_prefix(path, DESCRIPTORS) ||
+	    !g_ascii_string_to_unsigned(path + strlen(DESCRIPTORS), 10, 0, INT_MAX - 1, &number, NULL))
+		return -1;
+	return (int)number;
+}
+
+int afs_mount_point_check(const char *path, struct afs_error *err)
+{
+	int fd = afs_mount_point_descriptor(path);
+	struct stat st;
+
+	if (!*path)
+		return afs_fail(err, EINVAL, "the mount point's name is empty");
+	if (fd < 0)
+		return 0;
+	if (fd <= STDERR_FILENO || fstat(fd, &st) < 0 || !S_ISCHR(st.st_mode) || st.st_rdev != FUSE_DEVICE)
+		return afs_fail(err, EINVAL, "%s must be an open /dev/fuse, with a number above 2", path);
+	/* Until it is mounted, the device polls as an error. */
+	if (poll(&(struct pollfd){ .fd = fd }, 1, 0) > 0)
+		return afs_fail(err, EINVAL, "%s is not mounted: call mount(2) with fd=%d first", path, fd);
+	return 0;
+}
+
 int afs_mount_point_open(const char *path, struct afs_mount_point **ret, struct afs_error *err)
 {
 	AFS_AUTO(afs_mount_point) *point = g_new0(struct afs_mount_point, 1);
 
 	point->fd = -1;
 	point->path = g_canonicalize_filename(path, NULL);
+	if (afs_mount_point_descriptor(path) >= 0) {
+		*ret = g_steal_pointer(&point);
+		return 0;
+	}
 	if (access("/dev/fuse", R_OK | W_OK) < 0)
 		return afs_fail(err, errno,
 				"cannot use /dev/fuse (%s); load the fuse module, give a container "
@@ -187,6 +222,8 @@ int afs_mount_point_mount(struct afs_mount_point *point, const struct afs_loop_c
 	struct afs_error ignored;
 	struct stat st;
 
+	if (point->fd < 0)
+		return afs_loop_start(config, ret, err);
 	/* Opening the session took time, in which another mount may have come. */
 	if (check_not_mounted(point->path, err) < 0)
 		return afs_error_result(err);

@@ -7,9 +7,14 @@
 
 struct afs_mount_point {
 	char *path; /* canonical */
-	int fd;     /* the bare directory */
+	int fd;     /* the bare directory, or -1 for /dev/fd/N */
 	bool made;  /* by us, and not yet mounted on */
 };
+
+/* N if path is /dev/fd/N, which stands for a FUSE device that another process has mounted. Otherwise -1. */
+int afs_mount_point_descriptor(const char *path);
+/* -EINVAL for an empty path, or such a descriptor that cannot serve. Call it before opening any file. */
+int afs_mount_point_check(const char *path, struct afs_error *err);
 
 /* Makes the directory if need be, without write permission, so that programs fail after an unmount instead
  * of writing to the local disk. Clears a dead agentfs mount. Refuses any other mount, and any content. */

@@ -17,6 +17,6 @@ agentfs_init_SOURCES = $(WITHOUT_GLIB) src/base/error.c \
 	src/sandbox/init/channel.c src/sandbox/init/command.c src/sandbox/init/guard.c src/sandbox/init/init.h \
 	src/sandbox/init/child.c src/sandbox/init/main.c src/sandbox/init/processes.c
 agentfs_init_SOURCES += src/sandbox/init/files.c src/sandbox/init/files.h src/sandbox/init/listing.c
-agentfs_init_SOURCES += src/sandbox/init/place.c
+agentfs_init_SOURCES += src/sandbox/init/place.c src/sandbox/init/pod.c
 agentfs_init_CFLAGS = $(AM_CFLAGS) -fno-sanitize=all
 agentfs_init_LDFLAGS = -static

@@ -87,6 +87,15 @@ static void list_private_paths(struct afs_spec *spec)
 	}
 }
 
+int afs_sandbox_check_traceparent(const struct afs_spec *spec, struct afs_error *err)
+{
+	if (spec->traceparent && !afs_traceparent_is_valid(spec->traceparent))
+		return afs_fail(
+			err, EINVAL,
+			"--traceparent is 00-TRACE-SPAN-FLAGS, with 32, 16 and 2 lower-case hex digits");
+	return 0;
+}
+
 int afs_sandbox_prepare(const struct afs_host *host, struct afs_spec *spec,
 			const struct afs_source_config *source, struct afs_source_report *ret_report,
 			struct afs_error *err)
@@ -95,10 +104,8 @@ int afs_sandbox_prepare(const struct afs_host *host, struct afs_spec *spec,
 	g_autoptr(GPtrArray) shares = NULL;
 	struct afs_ref_name parent;
 
-	if (spec->traceparent && !afs_traceparent_is_valid(spec->traceparent))
-		return afs_fail(
-			err, EINVAL,
-			"--traceparent is 00-TRACE-SPAN-FLAGS, with 32, 16 and 2 lower-case hex digits");
+	if (afs_sandbox_check_traceparent(spec, err) < 0)
+		return afs_error_result(err);
 	afs_spec_name(spec);
 	list_private_paths(spec);
 	spec->store_origin = g_strdup(host->store->origin);

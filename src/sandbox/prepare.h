@@ -20,3 +20,6 @@ int afs_sandbox_resolve_network(const struct afs_settings *settings, struct afs_
  * "commit", and for each id a member of "sandboxes" or of "failed". */
 int afs_sandbox_clone(const char *state_dir, const char *id, const char *const *new_ids, size_t count,
 		      json_t **ret, struct afs_error *err);
+
+/* -EINVAL if the spec has a malformed one. */
+int afs_sandbox_check_traceparent(const struct afs_spec *spec, struct afs_error *err);

@@ -16,6 +16,8 @@
 #define OPERATOR AFS_SPEC_CONFIGURED
 #define FIXED (AFS_SPEC_OPTION | AFS_SPEC_CONFIGURED)
 #define LIVE (FIXED | AFS_SPEC_UPDATABLE)
+#define POD AFS_SPEC_POD
+#define TASK (AFS_SPEC_POD | AFS_SPEC_TASK)
 #define ROW(name_, type_, member, uses_, placeholder_, help_)                                                \
 	.name = (name_), .type = AFS_SPEC_##type_, .offset = offsetof(struct afs_spec, member),              \
 	.uses = (uses_), .placeholder = (placeholder_), .help = (help_)
@@ -32,13 +34,14 @@ const struct afs_spec_option afs_spec_table[] = {
 	{ ROW("imported", COUNT, imported, INTERNAL, NULL, NULL) },
 	{ ROW("image_dir", TEXT, image_dir, INTERNAL, NULL, NULL) },
 	{ ROW("network", JSON, network, INTERNAL, NULL, NULL) },
-	{ ROW("from", TEXT, from, ONCE, "DIR|REF", "start a new session with these files") },
-	{ ROW("task", TEXT, task, ONCE, "ID", "your own id for the work, for the audit log") },
-	{ ROW("traceparent", TEXT, traceparent, ONCE, "HEADER", "a W3C trace context, for the audit log") },
+	{ ROW("from", TEXT, from, ONCE | TASK, "DIR|REF", "start a new session with these files") },
+	{ ROW("task", TEXT, task, ONCE | TASK, "ID", "your own id for the work, for the audit log") },
+	{ ROW("traceparent", TEXT, traceparent, ONCE | TASK, "HEADER",
+	      "a W3C trace context, for the audit log") },
 	{ ROW("image", PATH, image, FIXED, "PATH",
 	      "the root: a directory or an archive (default: the host's tools)") },
 	{ ROW("runtime", TEXT, runtime, FIXED, "PROGRAM", "runc, runsc or crun"), .preset = "runc" },
-	{ ROW("env", VARIABLES, env, FIXED, "NAME[=VALUE]", "set a variable; may be repeated"),
+	{ ROW("env", VARIABLES, env, FIXED | TASK, "NAME[=VALUE]", "set a variable; may be repeated"),
 	  .letter = 'e' },
 	{ ROW("allow", LIST, allow, FIXED, "RULE", "a host, wildcard or preset to reach; may be repeated") },
 	{ ROW("deny", LIST, deny, FIXED, "RULE", "an exception to --allow; may be repeated") },
@@ -50,7 +53,7 @@ const struct afs_spec_option afs_spec_table[] = {
 	  .least = 16 * AFS_MIB },
 	{ ROW("pids_limit", COUNT, pids, LIVE, "NUMBER", "processes and threads"), .preset = "512",
 	  .least = 16, .most = 1000000 },
-	{ ROW("quota", SIZE, quota_bytes, FIXED, "SIZE", "the workspace's size"), .preset = "10Gi",
+	{ ROW("quota", SIZE, quota_bytes, FIXED | POD, "SIZE", "the workspace's size"), .preset = "10Gi",
 	  .least = AFS_MIB },
 	{ ROW("tmp_size", SIZE, tmp_bytes, FIXED, "SIZE", "the size of /tmp"), .preset = "2Gi",
 	  .least = AFS_MIB },
@@ -58,13 +61,15 @@ const struct afs_spec_option afs_spec_table[] = {
 	  .least = AFS_MIB },
 	{ ROW("local_cache_size", SIZE, cache_bytes, FIXED, "SIZE", "the size of /cache"), .preset = "10Gi",
 	  .least = AFS_MIB },
-	{ ROW("timeout", AGE, timeout_ms, FIXED, "DURATION", "kill a command after this long, or never"),
+	{ ROW("timeout", AGE, timeout_ms, FIXED | TASK, "DURATION",
+	      "kill a command after this long, or never"),
 	  .preset = "120s", .least = 1 },
-	{ ROW("idle_ttl", AGE, idle_ttl_ms, LIVE, "DURATION", "remove it when idle this long, or never"),
+	{ ROW("idle_ttl", AGE, idle_ttl_ms, LIVE | TASK, "DURATION",
+	      "remove it when idle this long, or never"),
 	  .preset = "30m", .least = 1 },
-	{ ROW("max_lifetime", AGE, lifetime_ms, LIVE, "DURATION", "remove it at this age, or never"),
+	{ ROW("max_lifetime", AGE, lifetime_ms, LIVE | TASK, "DURATION", "remove it at this age, or never"),
 	  .preset = "4h", .least = 1 },
-	{ ROW("mount_options", LIST, mount_options, FIXED, "LIST",
+	{ ROW("mount_options", LIST, mount_options, FIXED | POD, "LIST",
 	      "for the workspace's mount, as in fsync=local,wait=30s") },
 	{ ROW("cgroup_parent", TEXT, cgroup_parent, FIXED, "CGROUP",
 	      "make the cgroup beneath this one (default: the caller's)") },

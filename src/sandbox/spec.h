@@ -52,6 +52,8 @@ enum afs_spec_use {
 	AFS_SPEC_OPTION = 1 << 0,     /* of create and run */
 	AFS_SPEC_CONFIGURED = 1 << 1, /* the operator may set its default */
 	AFS_SPEC_UPDATABLE = 1 << 2,
+	AFS_SPEC_POD = 1 << 3,  /* of a sidecar */
+	AFS_SPEC_TASK = 1 << 4, /* may also come with a pod's session */
 };
 
 struct afs_spec_option {

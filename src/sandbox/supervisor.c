@@ -89,12 +89,11 @@ static void on_signal(int number, G_GNUC_UNUSED short what, void *arg)
 			afs_supervisor_end(sup, EIO, "the mount daemon of one of its shares ended");
 }
 
-static int open_for_use(struct afs_supervisor *sup, struct afs_error *err)
+int afs_supervisor_open(struct afs_supervisor *sup, struct afs_error *err)
 {
 	g_autoptr(json_t) description = afs_supervisor_describe(sup);
 
-	if (afs_cgroup_check_joined(sup->cgroup, err) < 0 ||
-	    afs_audit_record(sup->audit, "create",
+	if (afs_audit_record(sup->audit, "create",
 			     json_pack("{s:O, s:O, s:O, s:O, s:O, s:o, s:s*}", "runtime",
 				       json_object_get(description, "runtime"), "image",
 				       json_object_get(description, "image"), "from",
@@ -103,10 +102,16 @@ static int open_for_use(struct afs_supervisor *sup, struct afs_error *err)
 				       json_object_get(description, "network"), "shares",
 				       afs_shares_describe(sup->shares, false), "traceparent",
 				       sup->spec->traceparent),
-			     err) < 0 ||
-	    afs_supervisor_control_open(sup, err) < 0)
+			     err) < 0)
 		return afs_error_result(err);
-	return afs_control_send(sup->caller_fd, description, err);
+	return afs_supervisor_control_open(sup, err);
+}
+
+static int open_for_use(struct afs_supervisor *sup, struct afs_error *err)
+{
+	g_autoptr(json_t) description = afs_supervisor_describe(sup);
+
+	return afs_cgroup_check_joined(sup->cgroup, err) ?: afs_supervisor_open(sup, err) ?: afs_control_send(sup->caller_fd, description, err);
 }
 
 static void on_ready(void *arg)
@@ -174,7 +179,11 @@ static void build_environment(struct afs_supervisor *sup)
 
 	json_object_foreach(json_object_get(sup->root, "env"), name, value) env =
 		g_environ_setenv(env, name, json_string_value(value), TRUE);
-	env = afs_network_environment(sup->spec->network, AFS_PROXY_PORT, env);
+	afs_supervisor_set_environment(sup, afs_network_environment(sup->spec->network, AFS_PROXY_PORT, env));
+}
+
+void afs_supervisor_set_environment(struct afs_supervisor *sup, char **env)
+{
 	for (guint i = 0; i < sup->spec->env->len; i++) {
 		g_auto(GStrv) pair = g_strsplit(sup->spec->env->pdata[i], "=", 2);
 
@@ -204,11 +213,10 @@ static int start_runtime(struct afs_supervisor *sup, struct afs_error *err)
 	return afs_runtime_start(&launch, &sup->runtime_pid, err);
 }
 
-static int start_commands(struct afs_supervisor *sup, struct afs_error *err)
+struct afs_exec_config afs_supervisor_exec_config(struct afs_supervisor *sup)
 {
-	struct afs_exec_config config = {
+	return (struct afs_exec_config){
 		.base = sup->base,
-		.wire_fd = g_steal_fd(&sup->wire_fd),
 		.dir = sup->dir,
 		.state_dir = sup->spec->state_dir,
 		.session = sup->spec->id,
@@ -218,16 +226,22 @@ static int start_commands(struct afs_supervisor *sup, struct afs_error *err)
 		.workdir = AFS_SANDBOX_WORKDIR,
 		.traceparent = sup->spec->traceparent,
 		.timeout_ms = sup->spec->timeout_ms,
-		.proxy_port = AFS_PROXY_PORT,
 		.arg = sup,
-		.on_ready = on_ready,
-		.on_lost = on_lost,
-		.on_connection = on_connection,
-		.count_oom_kills = count_oom_kills,
-		.count_denials = count_denials,
-		.denials_since = denials_since,
 	};
+}
 
+static int start_commands(struct afs_supervisor *sup, struct afs_error *err)
+{
+	struct afs_exec_config config = afs_supervisor_exec_config(sup);
+
+	config.wire_fd = g_steal_fd(&sup->wire_fd);
+	config.proxy_port = AFS_PROXY_PORT;
+	config.on_ready = on_ready;
+	config.on_lost = on_lost;
+	config.on_connection = on_connection;
+	config.count_oom_kills = count_oom_kills;
+	config.count_denials = count_denials;
+	config.denials_since = denials_since;
 	return afs_exec_service_new(&config, &sup->commands, err);
 }
 
@@ -344,6 +358,19 @@ static int finish_mounts(struct afs_supervisor *sup, struct afs_error *err)
 	return rc;
 }
 
+json_t *afs_supervisor_outcome(const struct afs_supervisor *sup, const struct afs_error *unsaved)
+{
+	return json_pack("{s:s, s:b, s:o}", "reason", sup->end.msg, "durable", !unsaved, "save_error",
+			 afs_json_text(unsaved ? unsaved->msg : NULL));
+}
+
+void afs_supervisor_close(struct afs_supervisor *sup, json_t *outcome)
+{
+	afs_log("sandbox %s ends: %s", sup->spec->id, sup->end.msg);
+	afs_supervisor_audit(sup, "remove", json_copy(outcome));
+	afs_supervisor_control_close(sup->control, outcome);
+}
+
 /* The workload dies first: one that waits on the mount cannot once the mount has gone. */
 static json_t *stop(struct afs_supervisor *sup)
 {
@@ -356,11 +383,7 @@ static json_t *stop(struct afs_supervisor *sup)
 		afs_log("%s", err.msg);
 	g_clear_pointer(&sup->commands, afs_exec_service_free);
 	g_clear_pointer(&sup->proxy, afs_proxy_free);
-
-	bool durable = finish_mounts(sup, &err) == 0;
-
-	return json_pack("{s:s, s:b, s:o}", "reason", sup->end.msg, "durable", durable, "save_error",
-			 afs_json_text(durable ? NULL : err.msg));
+	return afs_supervisor_outcome(sup, finish_mounts(sup, &err) < 0 ? &err : NULL);
 }
 
 static void clear(struct afs_supervisor *sup)
@@ -401,11 +424,8 @@ int afs_supervisor_run(struct afs_supervisor *sup, struct afs_error *err)
 	bool started = sup->control;
 	g_autoptr(json_t) outcome = stop(sup);
 
-	if (started) {
-		afs_log("sandbox %s ends: %s", sup->spec->id, sup->end.msg);
-		afs_supervisor_audit(sup, "remove", json_copy(outcome));
-		afs_supervisor_control_close(sup->control, outcome);
-	}
+	if (started)
+		afs_supervisor_close(sup, outcome);
 	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
 		event_free(signals[i]);
 	clear(sup);

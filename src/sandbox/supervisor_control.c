@@ -35,9 +35,9 @@ struct afs_supervisor_control {
 	json_t *outcome; /* once the sandbox has ended */
 };
 
-static json_t *describe_limits(const struct afs_spec *spec)
+static json_t *describe_limits(const struct afs_supervisor *sup)
 {
-	g_autoptr(json_t) all = afs_spec_to_json(spec);
+	g_autoptr(json_t) all = afs_spec_to_json(sup->spec);
 	json_t *limits = json_object();
 
 	for (const struct afs_spec_option *o = afs_spec_table; o->name; o++) {
@@ -47,7 +47,7 @@ static json_t *describe_limits(const struct afs_spec *spec)
 									       : "",
 						    NULL);
 
-		if (o->uses & AFS_SPEC_OPTION && o->type >= AFS_SPEC_SIZE)
+		if (o->uses & (sup->in_pod ? AFS_SPEC_POD : AFS_SPEC_OPTION) && o->type >= AFS_SPEC_SIZE)
 			json_object_set(limits, name, json_object_get(all, o->name));
 	}
 	return limits;
@@ -69,27 +69,30 @@ json_t *afs_supervisor_describe(const struct afs_supervisor *sup)
 	g_autofree char *audit = afs_audit_path(spec->state_dir, spec->id);
 	g_autoptr(GDateTime) created = g_date_time_new_from_unix_utc(sup->created_ms / 1000);
 	g_autofree char *time = g_date_time_format_iso8601(created);
-	json_t *description = json_pack(
-		"{s:s, s:s, s:s, s:I, s:I, s:s?, s:s?, s:s, s:s?, s:s, s:i, s:I}", "id", spec->id, "state",
-		sup->paused ? "paused" : "running", "started", time, "age_ms",
-		(json_int_t)(afs_system.monotonic_ms() - sup->started_ms), "idle_ms",
-		(json_int_t)afs_exec_service_idle_ms(sup->commands), "task", spec->task, "from", spec->from,
-		"runtime", spec->runtime, "image", spec->image, "workdir", AFS_SANDBOX_WORKDIR, "uid",
-		AFS_SANDBOX_UID, "host_uid", (json_int_t)sup->stage.real_host_id);
+	json_t *description =
+		json_pack("{s:s, s:s, s:s, s:I, s:I, s:s?, s:s?, s:s, s:s?, s:s, s:i, s:I}", "id", spec->id,
+			  "state", sup->paused ? "paused" : "running", "started", time, "age_ms",
+			  (json_int_t)(afs_system.monotonic_ms() - sup->started_ms), "idle_ms",
+			  (json_int_t)afs_exec_service_idle_ms(sup->commands), "task", spec->task, "from",
+			  spec->from, "runtime", spec->runtime, "image", spec->image, "workdir",
+			  AFS_SANDBOX_WORKDIR, "uid", sup->in_pod ? (int)sup->stage.host_id : AFS_SANDBOX_UID,
+			  "host_uid", (json_int_t)sup->stage.real_host_id);
 
 	/* Copies, since the reply is sent and freed on another thread. */
 	json_object_update_new(
 		description,
-		json_pack("{s:o, s:b, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:{s:i, s:i, s:i}}",
+		json_pack("{s:o, s:b, s:o, s:o, s:b, s:o, s:o?, s:o, s:o?, s:o?, s:o, s:{s:i, s:i, s:i}}",
 			  "store", json_deep_copy(json_object_get(mount, "store")), "created",
 			  json_is_true(json_object_get(mount, "created")) || spec->imported, "rescued",
 			  json_deep_copy(json_object_get(mount, "rescued")), "inputs_error",
 			  json_deep_copy(json_object_get(mount, "inputs_error")), "rootless",
-			  sup->stage.rootless, "limits", describe_limits(spec), "network",
-			  afs_network_describe(spec->network), "variables", variable_names(sup->environment),
-			  "cache", json_deep_copy(json_object_get(sup->root, "cache")), "cgroup",
-			  afs_cgroup_describe(sup->cgroup), "audit_log", afs_json_text(audit), "pids",
-			  "warden", getppid(), "supervisor", getpid(), "mount", sup->mount.pid));
+			  sup->stage.rootless, "limits", describe_limits(sup), "network",
+			  sup->in_pod ? NULL : afs_network_describe(spec->network), "variables",
+			  variable_names(sup->environment), "cache",
+			  json_deep_copy(json_object_get(sup->root, "cache")), "cgroup",
+			  sup->in_pod ? NULL : afs_cgroup_describe(sup->cgroup), "audit_log",
+			  afs_json_text(audit), "pids", "warden", getppid(), "supervisor", getpid(), "mount",
+			  sup->mount.pid));
 	json_object_set_new(description, "shares", afs_shares_describe(sup->shares, true));
 	return description;
 }
@@ -150,10 +153,11 @@ static int gather_stats(struct afs_supervisor *sup, G_GNUC_UNUSED const json_t *
 			G_GNUC_UNUSED struct afs_error *err)
 {
 	json_object_update_new(reply, json_pack("{s:s, s:o, s:o, s:I}", "id", sup->spec->id, "limits",
-						describe_limits(sup->spec), "commands",
+						describe_limits(sup), "commands",
 						afs_exec_service_stats(sup->commands), "egress_denials",
-						(json_int_t)afs_proxy_mark(sup->proxy)));
-	json_object_update_new(reply, afs_cgroup_stats(sup->cgroup));
+						sup->in_pod ? 0 : (json_int_t)afs_proxy_mark(sup->proxy)));
+	if (!sup->in_pod)
+		json_object_update_new(reply, afs_cgroup_stats(sup->cgroup));
 	return 0;
 }
 
@@ -230,7 +234,7 @@ static int update(struct afs_supervisor *sup, const json_t *request, json_t *rep
 	if (network)
 		take_rules(sup->spec, rules);
 	afs_supervisor_audit(sup, "update",
-			     json_pack("{s:o, s:o}", "limits", describe_limits(sup->spec), "network",
+			     json_pack("{s:o, s:o}", "limits", describe_limits(sup), "network",
 				       afs_network_describe(sup->spec->network)));
 	afs_supervisor_watch(sup);
 	return describe(sup, request, reply, err);
@@ -296,6 +300,20 @@ static const struct afs_control_command commands[] = {
 	{ "save", run_save },       { "remove", run_remove }, { 0 },
 };
 
+static int refuse_in_pod(G_GNUC_UNUSED void *arg, G_GNUC_UNUSED const json_t *request,
+			 G_GNUC_UNUSED json_t *reply, struct afs_error *err)
+{
+	return afs_fail(err, ENOTSUP,
+			"a pod cannot be paused, updated or cloned: change its spec, or start another pod "
+			"with --from");
+}
+
+static const struct afs_control_command pod_commands[] = {
+	{ "inspect", run_inspect },  { "spec", refuse_in_pod },  { "stats", run_stats },
+	{ "update", refuse_in_pod }, { "pause", refuse_in_pod }, { "resume", refuse_in_pod },
+	{ "save", run_save },        { "remove", run_remove },   { 0 },
+};
+
 int afs_supervisor_control_open(struct afs_supervisor *sup, struct afs_error *err)
 {
 	AFS_AUTO_FD int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -313,7 +331,7 @@ int afs_supervisor_control_open(struct afs_supervisor *sup, struct afs_error *er
 	control->wake_fd = g_steal_fd(&wake_fd);
 	control->wake = event_new(sup->base, control->wake_fd, EV_READ | EV_PERSIST, run_jobs, control);
 	event_add(control->wake, NULL);
-	afs_control_serve(server, commands, control);
+	afs_control_serve(server, sup->in_pod ? pod_commands : commands, control);
 	sup->control = control;
 	return 0;
 }

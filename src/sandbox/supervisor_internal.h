@@ -4,6 +4,7 @@
 #include <event2/event.h>
 
 #include "sandbox/cgroup.h"
+#include "sandbox/exec_service.h"
 #include "sandbox/share.h"
 #include "sandbox/stage.h"
 
@@ -13,6 +14,7 @@ struct afs_supervisor {
 	char *dir;
 	int dir_fd, caller_fd;
 	bool tethered;
+	bool in_pod; /* as a sidecar, with no runtime, root, cgroup or proxy */
 	struct afs_stage stage;
 	struct afs_cgroup *cgroup; /* any thread */
 	uint64_t oom_kills;        /* as last counted */
@@ -46,6 +48,17 @@ void afs_supervisor_end(struct afs_supervisor *sup, int code, const char *reason
 void afs_supervisor_watch(struct afs_supervisor *sup);
 /* Takes over fields. A failure is logged. */
 void afs_supervisor_audit(struct afs_supervisor *sup, const char *event, json_t *fields);
+
+/* Takes over env, and adds the spec's variables. */
+void afs_supervisor_set_environment(struct afs_supervisor *sup, char **env);
+/* Without the wire, the proxy and the callbacks. */
+struct afs_exec_config afs_supervisor_exec_config(struct afs_supervisor *sup);
+/* Records the sandbox's creation, and opens its control socket. */
+int afs_supervisor_open(struct afs_supervisor *sup, struct afs_error *err);
+/* A new object that says how it ended. unsaved is NULL if everything is in the store. */
+json_t *afs_supervisor_outcome(const struct afs_supervisor *sup, const struct afs_error *unsaved);
+/* Records its end, and closes that socket. */
+void afs_supervisor_close(struct afs_supervisor *sup, json_t *outcome);
 
 /* The caller owns it. */
 json_t *afs_supervisor_describe(const struct afs_supervisor *sup);

@@ -63,7 +63,9 @@ void child_run(const struct afs_start *start, uint32_t tag, const int fds[CHILD_
 		give_up(AFS_FAILED_PROCESS);
 	if (chdir(start->workdir) < 0)
 		give_up(AFS_FAILED_WORKDIR);
-	clearenv();
+	/* A pod's variables come from its image and its spec. */
+	if (!pod_argv)
+		clearenv();
 	for (char *const *variable = start->environment; *variable; variable++)
 		putenv(*variable);
 	sigemptyset(&none);

@@ -82,6 +82,17 @@ void tree_kill_frozen(uint32_t tag);
 /* The builtin "ps": six strings for each process, each ended by a NUL. */
 int processes_print(void);
 
+/* pod.c */
+/* NULL unless init is in a pod. */
+extern char **pod_argv;
+
+/* Makes the wire, in the directory that argv names. Exits if the task has ended, or on SIGTERM. */
+void pod_connect(char **argv);
+/* Whether no command is left. */
+bool pod_is_empty(void);
+/* For when the wire has closed. Kills the commands, and exits or waits for another sidecar. */
+_Noreturn void pod_start_over(void);
+
 /* guard.c */
 /* Puts init beyond the reach of the processes that share its uid. Sets errno and returns -1 on failure. */
 int guard_init(void);

@@ -1,4 +1,5 @@
-/* Init's loop. The wire is its standard input, and it exits, ending the sandbox, when that closes. */
+/* Init's loop. The wire is its standard input, and it exits, ending the sandbox, when that closes.
+ * In a pod it takes its sidecar's directory as an argument: see pod.c. */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -15,13 +16,14 @@
 #include "sandbox/init/init.h"
 
 enum {
-	ACCEPT_RETRY_MS = 100
+	ACCEPT_RETRY_MS = 100,
+	STOP_GRACE_MS = 5000,
 };
 
 /* The order of what is polled: these, and then the next for each channel. */
 enum {
 	POLL_WIRE,
-	POLL_CHILDREN,
+	POLL_SIGNALS,
 	POLL_LISTENER,
 	POLL_FIXED
 };
@@ -33,8 +35,9 @@ enum {
 	POLL_PER_CHANNEL
 };
 
-static int children_fd, listener_fd = -1;
+static int signals_fd, listener_fd = -1;
 static int64_t accept_after_ms;
+static int64_t stop_at_ms = INT64_MAX; /* set by SIGTERM, in a pod */
 static unsigned connections;
 static bool has_zombies;
 
@@ -112,13 +115,39 @@ static void obey(const struct afs_frame *frame)
 		obey_for_channel(channel, frame);
 }
 
+static _Noreturn void lose_wire(void)
+{
+	if (pod_argv && stop_at_ms == INT64_MAX)
+		pod_start_over();
+	exit(EXIT_SUCCESS);
+}
+
+static void hear_signal(void)
+{
+	struct signalfd_siginfo info;
+
+	if (read(signals_fd, &info, sizeof(info)) <= 0)
+		return;
+	if (info.ssi_signo == SIGCHLD) {
+		has_zombies = true;
+	} else if (stop_at_ms == INT64_MAX) {
+		stop_at_ms = init_now_ms() + STOP_GRACE_MS;
+		kill(-1, SIGTERM);
+	}
+}
+
+static bool is_time_to_stop(void)
+{
+	return stop_at_ms != INT64_MAX && (init_now_ms() >= stop_at_ms || pod_is_empty());
+}
+
 static void read_wire(void)
 {
 	struct afs_frame frame;
 	int rc = 0;
 
 	if (afs_wire_fill(&init_wire) < 0)
-		exit(EXIT_SUCCESS);
+		lose_wire();
 	while ((rc = afs_wire_take(&init_wire, &frame)) > 0)
 		obey(&frame);
 	if (rc < 0)
@@ -133,7 +162,7 @@ static bool is_connection_done(const struct channel *channel)
 /* Returns how long the loop may sleep, as poll() takes it. */
 static int advance(void)
 {
-	int64_t due_ms = accept_after_ms > init_now_ms() ? accept_after_ms : INT64_MAX;
+	int64_t due_ms = accept_after_ms > init_now_ms() ? MIN(accept_after_ms, stop_at_ms) : stop_at_ms;
 
 	for (struct channel *channel = init_channels, *next; channel; channel = next) {
 		next = channel->next;
@@ -162,7 +191,7 @@ static void watch_all(struct afs_queue *polled)
 {
 	polled->size = 0;
 	watch(polled, init_wire.fd, init_wire.out.size ? POLLIN | POLLOUT : POLLIN, true);
-	watch(polled, children_fd, POLLIN, true);
+	watch(polled, signals_fd, POLLIN, true);
 	watch(polled, listener_fd, POLLIN,
 	      connections < AFS_WIRE_CONNECTIONS_MAX && accept_after_ms <= init_now_ms());
 	for (const struct channel *channel = init_channels; channel; channel = channel->next) {
@@ -176,7 +205,6 @@ static void watch_all(struct afs_queue *polled)
 static void serve(const struct pollfd *polled)
 {
 	const struct pollfd *own = polled + POLL_FIXED;
-	struct signalfd_siginfo unused;
 
 	for (struct channel *channel = init_channels; channel;
 	     channel = channel->next, own += POLL_PER_CHANNEL) {
@@ -191,8 +219,8 @@ static void serve(const struct pollfd *polled)
 		if (own[POLL_FAILURE].revents)
 			command_read_failure(channel);
 	}
-	if (polled[POLL_CHILDREN].revents && read(children_fd, &unused, sizeof(unused)) > 0)
-		has_zombies = true;
+	if (polled[POLL_SIGNALS].revents)
+		hear_signal();
 	has_zombies = has_zombies && commands_reap();
 	if (polled[POLL_LISTENER].revents)
 		accept_connection();
@@ -200,10 +228,10 @@ static void serve(const struct pollfd *polled)
 		read_wire();
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	struct afs_queue polled = { 0 };
-	sigset_t child;
+	sigset_t heard;
 
 	/* Anywhere else, its signals to all processes would reach strangers. */
 	if (getpid() != 1)
@@ -211,18 +239,24 @@ int main(void)
 		     "this is the first process of a sandbox: see 'agentfs sandbox create --help'");
 	close_from(STDERR_FILENO + 1);
 	umask(S_IWGRP | S_IWOTH);
-	sigemptyset(&child);
-	sigaddset(&child, SIGCHLD);
+	sigemptyset(&heard);
+	sigaddset(&heard, SIGCHLD);
 	if (guard_init() < 0)
 		err(EXIT_FAILURE, "cannot guard against the commands");
-	children_fd = signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC);
-	if (children_fd < 0 || fcntl(init_wire.fd, F_SETFL, O_NONBLOCK) < 0)
+	if (argc > 1) {
+		pod_connect(argv);
+		sigaddset(&heard, SIGTERM);
+	}
+	signals_fd = signalfd(-1, &heard, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (signals_fd < 0 || fcntl(init_wire.fd, F_SETFL, O_NONBLOCK) < 0)
 		err(EXIT_FAILURE, "cannot start");
 	for (;;) {
 		int wait_ms = advance();
 
 		if (afs_wire_flush(&init_wire) < 0)
-			exit(EXIT_SUCCESS);
+			lose_wire();
+		if (is_time_to_stop())
+			return EXIT_SUCCESS;
 		watch_all(&polled);
 
 		struct pollfd *fds = (struct pollfd *)polled.data;
