@@ -4,6 +4,7 @@ import base64
 import secrets
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlencode
 from xml.etree import ElementTree
 
 from .process import LOOPBACK
@@ -32,12 +33,11 @@ class Minio(Server):
         options = ["--address", f"{LOOPBACK}:{self.port}", "--certs-dir", str(certificates)]
         self._start("minio", ["server", *options, str(self.data)], variables)
 
-    def temporary_keys(self) -> dict[str, str]:
+    def temporary_keys(self, policy: str | None = None) -> dict[str, str]:
         """From MinIO's own STS, under the names that a container's credential service uses."""
         form = {"content-type": "application/x-www-form-urlencoded"}
-        answer = replace(self.client, service="sts").request(
-            "POST", "/", b"Action=AssumeRole&Version=2011-06-15", form
-        )
+        fields = {"Action": "AssumeRole", "Version": "2011-06-15", **({"Policy": policy} if policy else {})}
+        answer = replace(self.client, service="sts").request("POST", "/", urlencode(fields).encode(), form)
         document = ElementTree.fromstring(answer)
         names = ("AccessKeyId", "SecretAccessKey", "SessionToken")
         return {name.removeprefix("Session"): document.findtext(f".//{{*}}{name}", "") for name in names}

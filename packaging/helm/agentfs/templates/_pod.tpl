@@ -30,7 +30,8 @@
 {{- fail "gVisor lets no mount leave a sidecar: set mode=node" }}
 {{- end }}
 {{- $workspace := dict "name" "workspace" "mountPath" "/workspace" "mountPropagation" "HostToContainer" }}
-{{- /* A hostPath cannot name its own pod, and a Deployment's pods are named late. */}}
+{{- /* Each pod needs a new directory on its node. A Deployment's pods can get one only by a subPath. A task's
+cannot use that, since a subPath leaves out the mounts that are made before the container starts. */}}
 {{- $byPodName := and (not $sidecar) (not $name) }}
 {{- $podName := "- {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}" }}
 {{- if $byPodName }}{{ $_ := set $workspace "subPathExpr" "$(POD_NAME)" }}{{ end -}}
@@ -105,6 +106,7 @@ volumes:
     emptyDir: {}
   {{- include "agentfs.nodeVolumes" $ | nindent 2 }}
   {{- else }}
-    {{- include "agentfs.hostPath" (list $ (printf "pods/%s" $name)) | nindent 4 }}
+    {{- $directory := ternary "" (printf "%s-%s" (trunc 40 $name) (randAlphaNum 8 | lower)) $byPodName }}
+    {{- include "agentfs.hostPath" (list $ (printf "pods/%s" $directory)) | nindent 4 }}
   {{- end }}
 {{- end }}
