@@ -47,9 +47,10 @@ int afs_control_call(const char *dir, const json_t *request, bool await_exit, js
 	if (afs_control_receive_reply(fd, &greeting, err) < 0)
 		return afs_error_result(err);
 
-	/* A daemon in another pid namespace cannot be watched. Its reply is its last act that matters. */
-	AFS_AUTO_FD int process_fd =
-		await_exit ? (int)syscall(SYS_pidfd_open, afs_control_peer(fd).pid, 0) : -1;
+	/* A daemon in another pid namespace cannot be watched, and process 1 would take us with it. Its reply
+	 * is its last act that matters. */
+	pid_t pid = await_exit ? afs_control_peer(fd).pid : 0;
+	AFS_AUTO_FD int process_fd = pid > 1 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
 	struct pollfd exit_event = { .fd = process_fd, .events = POLLIN };
 
 	/* The daemon keeps its own deadlines. */

@@ -14,6 +14,22 @@
 #define COMPLAINT_BYTES 2048
 #define PROGRAM_PREFIX "agentfs: "
 
+char *afs_sandbox_log_path(const struct afs_spec *spec)
+{
+	return g_strdup_printf("%s/logs/%s.log", spec->state_dir, spec->id);
+}
+
+int afs_sandbox_log_open(const struct afs_spec *spec, struct afs_error *err)
+{
+	g_autofree char *path = afs_sandbox_log_path(spec);
+	g_autofree char *dir = g_path_get_dirname(path);
+	int fd = g_mkdir_with_parents(dir, 0700) < 0
+			 ? -1
+			 : open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+
+	return fd < 0 ? afs_fail_errno(err, "open the log %s", path) : fd;
+}
+
 char *afs_last_complaint(int fd, off_t offset)
 {
 	char text[COMPLAINT_BYTES + 1] = "";
@@ -60,10 +76,12 @@ int afs_child_mount_start(struct afs_child_mount *mount, const struct afs_spec *
 	g_ptr_array_add(argv, g_strdup("--json"));
 	add_copies(argv, last);
 	g_ptr_array_add(argv, NULL);
-	mount->log_start = lseek(STDERR_FILENO, 0, SEEK_END);
-	if (!g_spawn_async_with_pipes(NULL, (char **)argv->pdata, NULL, G_SPAWN_DO_NOT_REAP_CHILD,
-				      end_with_parent, &self, &mount->pid, NULL, &mount->announce_fd, NULL,
-				      &error))
+	mount->log_fd = mount->log_fd ?: STDERR_FILENO;
+	mount->log_start = lseek(mount->log_fd, 0, SEEK_END);
+	if (!g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)argv->pdata, NULL,
+					      G_SPAWN_DO_NOT_REAP_CHILD, end_with_parent, &self, -1, -1,
+					      mount->log_fd == STDERR_FILENO ? -1 : mount->log_fd, NULL, NULL,
+					      0, &mount->pid, NULL, &mount->announce_fd, NULL, &error))
 		return afs_fail(err, ENOEXEC, "%s", error->message);
 	return 0;
 }
@@ -111,7 +129,7 @@ int afs_child_mount_await(struct afs_child_mount *mount, struct afs_error *err)
 	if (!mount->description) {
 		reap(mount);
 
-		g_autofree char *complaint = afs_last_complaint(STDERR_FILENO, mount->log_start);
+		g_autofree char *complaint = afs_last_complaint(mount->log_fd, mount->log_start);
 
 		return afs_fail(err, EIO, "%s",
 				*complaint ? complaint : "the mount daemon died while starting");

@@ -1,5 +1,5 @@
 /* A mount.agentfs that serves a sandbox's workspace or a share, as a child that saves and ends when we do. It
- * alone uses the store's credentials. It logs to our standard error. */
+ * alone uses the store's credentials. It logs to log_fd, a file, or with 0 to our standard error. */
 #pragma once
 
 #include "sandbox/stage.h"
@@ -7,6 +7,7 @@
 struct afs_child_mount {
 	pid_t pid;       /* until it is reaped */
 	int announce_fd; /* readable once it has mounted or failed */
+	int log_fd;      /* borrowed */
 	off_t log_start;
 	json_t *description; /* as afs_daemon_describe() */
 	char *control_dir;
@@ -28,5 +29,9 @@ bool afs_child_mount_has_ended(struct afs_child_mount *mount);
 int afs_child_mount_finish(struct afs_child_mount *mount, struct afs_error *err);
 void afs_child_mount_clear(struct afs_child_mount *mount);
 
+/* Opens the session's log, for reading and appending. */
+int afs_sandbox_log_open(const struct afs_spec *spec, struct afs_error *err);
+/* The caller frees it. */
+char *afs_sandbox_log_path(const struct afs_spec *spec);
 /* The last line that a child wrote to a file past offset, or "". The caller frees it. */
 char *afs_last_complaint(int fd, off_t offset);

@@ -18,6 +18,6 @@ pkglibexec_PROGRAMS += agentfs-supervisor
 agentfs_supervisor_SOURCES = tools/supervisor.c
 agentfs_supervisor_LDADD = libsandbox.a libegress.a $(EXEC_LINK)
 libsandbox_a_SOURCES += src/sandbox/doctor_host.c src/sandbox/doctor_host.h
-libsandbox_a_SOURCES += src/sandbox/audit_stream.c src/sandbox/audit_stream.h src/sandbox/pod_files.h
+libsandbox_a_SOURCES += src/sandbox/log_tail.c src/sandbox/log_tail.h src/sandbox/pod_files.h
 libsandbox_a_SOURCES += src/sandbox/pod_node.c src/sandbox/pod_volume.c src/sandbox/pod_volume.h
 libsandbox_a_SOURCES += src/sandbox/sidecar.c src/sandbox/sidecar.h

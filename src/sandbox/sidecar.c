@@ -12,13 +12,14 @@
 #include "base/system.h"
 #include "fs/control_wire.h"
 #include "sandbox/audit.h"
-#include "sandbox/audit_stream.h"
 #include "sandbox/exec_service.h"
+#include "sandbox/log_tail.h"
 #include "sandbox/pod_volume.h"
 #include "sandbox/registry.h"
 #include "sandbox/supervisor_internal.h"
 
 #define AGENT_EXIT_MS 10000
+#define FAREWELL_MS 500
 #define REAP_POLL_MS 50
 #define STATUS_TIMED_OUT 124
 #define STARTED "started_ms" /* in the recorded task, by the wall clock */
@@ -29,7 +30,8 @@ struct sidecar {
 	const struct afs_sidecar_config *config;
 	char *control_dir;
 	struct event *callers, *arrival;
-	struct afs_audit_stream *stream;
+	struct afs_log_tail *audit_tail, *mount_tail;
+	int mount_log_fd;
 	json_t *task;
 	bool offered;   /* the agent may start */
 	bool resumable; /* it ends, but the task does not */
@@ -172,7 +174,9 @@ static void drop_task(struct sidecar *car)
 	struct afs_error err;
 
 	g_clear_pointer(&sup->audit, afs_audit_free);
-	g_clear_pointer(&car->stream, afs_audit_stream_free);
+	g_clear_pointer(&car->audit_tail, afs_log_tail_free);
+	g_clear_pointer(&car->mount_tail, afs_log_tail_free);
+	afs_closep(&car->mount_log_fd);
 	if (sup->dir_fd >= 0 && afs_registry_release(sup->dir, sup->dir_fd, &err) < 0)
 		afs_log("%s", err.msg);
 	afs_closep(&sup->dir_fd);
@@ -204,14 +208,25 @@ static void on_mounted(G_GNUC_UNUSED int fd, G_GNUC_UNUSED short what, void *arg
 		start_commands_if_due(car);
 		return;
 	}
-	afs_error_prefix(&err, "session %s cannot be served, and the sidecar's log says why",
-			 car->sup.spec->id);
 	if (car->sup.caller_fd < 0 || car->sup.mount.pid > 0) {
 		leave(car, err.code, err.msg);
 		return;
 	}
 	drop_task(car);
 	refuse(&car->sup.caller_fd, &err);
+}
+
+static int start_mount(struct sidecar *car, struct afs_error *err)
+{
+	struct afs_supervisor *sup = &car->sup;
+	g_autofree char *log = afs_sandbox_log_path(sup->spec);
+	int fd = afs_sandbox_log_open(sup->spec, err);
+
+	if (fd < 0)
+		return fd;
+	sup->mount.log_fd = car->mount_log_fd = fd;
+	car->mount_tail = afs_log_tail_new(sup->base, log, STDERR_FILENO);
+	return afs_child_mount_start_workspace(&sup->mount, sup->spec, &sup->stage, err);
 }
 
 static int begin_task(struct sidecar *car, json_t *task, struct afs_error *err)
@@ -228,11 +243,11 @@ static int begin_task(struct sidecar *car, json_t *task, struct afs_error *err)
 	sup->dir = afs_sandbox_dir(spec->state_dir, spec->id);
 	if (afs_registry_claim(spec, &sup->dir_fd, err) < 0 ||
 	    afs_audit_open(spec->state_dir, spec->id, spec->task, &sup->audit, err) < 0 ||
-	    afs_child_mount_start_workspace(&sup->mount, spec, &sup->stage, err) < 0) {
+	    start_mount(car, err) < 0) {
 		drop_task(car);
 		return afs_error_result(err);
 	}
-	car->stream = afs_audit_stream_new(sup->base, log, STDOUT_FILENO);
+	car->audit_tail = afs_log_tail_new(sup->base, log, STDOUT_FILENO);
 	afs_supervisor_set_environment(sup, g_new0(char *, 1));
 	event_base_once(sup->base, sup->mount.announce_fd, EV_READ, on_mounted, car, NULL);
 	return 0;
@@ -401,6 +416,9 @@ static int stop(struct sidecar *car, struct afs_error *err)
 		afs_supervisor_close(sup, outcome);
 	drop_task(car);
 	g_free(car->control_dir);
+	/* Whoever asked is in our container, and dies when we exit. */
+	if (sup->removed)
+		afs_system.sleep_ms(FAREWELL_MS);
 	if (rc < 0 || sup->end.code == ECANCELED || sup->end.code == ETIME)
 		return rc;
 	*err = sup->end;
@@ -425,6 +443,7 @@ int afs_sidecar_run(const struct afs_sidecar_config *config, struct afs_error *e
 			 .shares = no_shares,
 			 .base = event_base_new() },
 		.config = config,
+		.mount_log_fd = -1,
 	};
 
 	if (!car.sup.base)

@@ -275,6 +275,7 @@ static int begin_removal(struct afs_supervisor *sup, G_GNUC_UNUSED const json_t 
 			 G_GNUC_UNUSED struct afs_error *err)
 {
 	json_object_set_new(reply, "store", json_deep_copy(json_object_get(sup->mount.description, "store")));
+	sup->removed = true;
 	afs_supervisor_end(sup, ECANCELED, "it was removed");
 	return 0;
 }

@@ -36,6 +36,7 @@ struct afs_supervisor {
 	int64_t created_ms, started_ms; /* by the wall clock, and by the monotonic one */
 	int64_t resumed_ms;             /* monotonic; idleness counts from no earlier */
 	bool paused;
+	bool removed;         /* at a caller's request */
 	struct afs_error end; /* why it ends; code is 0 until then */
 };
 

@@ -30,13 +30,11 @@ static int take_request(struct afs_supervisor *sup, struct afs_error *err)
 /* The session's log, which its mount daemon shares. */
 static int open_log(const struct afs_spec *spec, struct afs_error *err)
 {
-	g_autofree char *dir = g_build_filename(spec->state_dir, "logs", NULL);
-	g_autofree char *path = g_strdup_printf("%s/%s.log", dir, spec->id);
-	AFS_AUTO_FD int fd = g_mkdir_with_parents(dir, 0700) < 0
-				     ? -1
-				     : open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+	AFS_AUTO_FD int fd = afs_sandbox_log_open(spec, err);
 
-	return fd < 0 || dup2(fd, STDERR_FILENO) < 0 ? afs_fail_errno(err, "open the log %s", path) : 0;
+	if (fd < 0)
+		return fd;
+	return dup2(fd, STDERR_FILENO) < 0 ? afs_fail_errno(err, "use the session's log") : 0;
 }
 
 static void release(const struct afs_supervisor *sup)

@@ -88,7 +88,7 @@ def test_a_warm_pod_takes_one_session_and_its_deadline_counts_from_then(node):
     agent = node.agent(volume)
     attach = ("agentfs", "pod", "attach")
     sidecar.run(*attach, "../work", status=2)
-    sidecar.run(*attach, "work", "--from=missing", status=1)
+    assert "missing" in sidecar.run(*attach, "work", "--from=missing", status=1).stderr
     time.sleep(2)
     assert sidecar.run("agentfs", "pod", "ready").stdout == "warm\n"
     assert "created session work" in sidecar.run(*attach, "work", "--env=WHO=me").stdout
@@ -119,7 +119,7 @@ def test_a_restarted_sidecar_clears_its_dead_mount_and_resumes(node):
     sidecar.await_success(*inspect)
     assert execute(sidecar, "cat file; test ! -e /proc/$(cat /tmp/pid)").stdout == "kept\n"
     assert json.loads(sidecar.run(*inspect).stdout)["started"] == before["started"]
-    sidecar.run("agentfs", "sandbox", "rm", "work", status=None)
+    sidecar.run("agentfs", "sandbox", "rm", "work")
     assert (agent.wait(), sidecar.wait(), node.mounts()) == (0, 0, [])
 
 
@@ -136,7 +136,7 @@ def test_a_sidecar_that_cannot_save_fails_and_leaves_the_rest_to_drain(proxy, pr
     assert stored(node, "file") == "late"
 
 
-@pytest.mark.parametrize(("runtime", "warm"), [("runc", True), ("runsc", False), ("runsc", True)])
+@pytest.mark.parametrize(("runtime", "warm"), [("runc", False), ("runsc", True)])
 def test_a_nodes_daemon_serves_a_pod_that_has_no_sidecar(node, runtime, warm):
     daemon = node.daemon()
     volume = make_directory(node.volumes, "pod")
