@@ -20,7 +20,7 @@ spec:
             - sh
             - -c
             - |
-              trap 'agentfs drain; exit' TERM
+              trap 'agentfs drain; exit $?' TERM
               while :; do
                 agentfs drain
                 sleep {{ int .Values.node.drainEverySeconds }} &
