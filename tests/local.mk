@@ -17,3 +17,8 @@ check-cgroup2: all
 	$(abs_top_srcdir)/tests/vm/check-cgroup2 $(abs_top_builddir) $(GUEST_TESTS)
 
 EXTRA_DIST += tests/vm
+
+# Every test again, on a build by clang against libfuse 3.18.
+.PHONY: check-libfuse
+check-libfuse:
+	$(abs_top_srcdir)/scripts/check-libfuse

@@ -29,7 +29,7 @@ static void await(struct afs_proxy_connection *connection, int fd, short what, i
 
 void afs_proxy_stop_dialling(struct afs_proxy_connection *connection)
 {
-	AFS_AUTO_FD int fd = connection->dialling ? event_get_fd(connection->dialling) : -1;
+	G_GNUC_UNUSED AFS_AUTO_FD int fd = connection->dialling ? event_get_fd(connection->dialling) : -1;
 
 	g_clear_pointer(&connection->dialling, event_free);
 }

@@ -29,7 +29,7 @@ def scratch():
 def programs(scratch, pytestconfig):
     build = Path(os.environ.get("AGENTFS_BUILD", pytestconfig.rootpath / "build/test"))
     directory = make_directory(scratch, "bin")
-    for name in PROGRAMS:
+    for name in (*PROGRAMS, *(library.name for library in build.glob("libfuse3.so.*"))):
         shutil.copyfile(build / name, directory / name)
         (directory / name).chmod(0o755)
     return directory

@@ -216,3 +216,10 @@ def test_statfs_shows_room_and_use(mount):
         assert used_bytes >= 8 * MIB
         assert used_inodes == used(empty)[1] + 1
         mount.remount_cold()
+
+
+def test_asking_for_the_birth_time_is_answered(mount):
+    """The kernel sends that as a request of its own kind, which libfuse 3.18 knows and older ones do not."""
+    mount.sh("printf abc > file")
+    for _ in range(2):
+        assert mount.sh("timeout -s KILL 20 stat --cached=never -c '%s %w' file") == "3 -\n"
