@@ -36,6 +36,7 @@ include src/sandbox/inside.mk
 include src/sandbox/egress.mk
 include src/sandbox/exec.mk
 include src/sandbox/local.mk
+include src/metrics/local.mk
 include src/protocol/local.mk
 include src/protocol/code_runner.mk
 include tools/local.mk

@@ -19,6 +19,7 @@ extern const struct command refresh_command;
 extern const struct command proxy_command;
 extern const struct command pod_sidecar_command, pod_ready_command, pod_attach_command, pod_node_command,
 	pod_request_command;
+extern const struct command metrics_command;
 extern const struct command serve_command, mcp_command;
 extern const struct command protocol_show_command, protocol_check_command, protocol_pin_command;
 extern const struct command log_command, snapshot_command, fork_command, rollback_command;
@@ -32,6 +33,7 @@ static const struct command *const commands[] = {
 	&umount_command,
 	&stats_command,
 	&status_command,
+	&metrics_command,
 	&drain_command,
 	&fsck_command,
 	&ls_command,

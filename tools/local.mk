@@ -23,9 +23,10 @@ agentfs_main_SOURCES += tools/history.c tools/progress.c tools/progress.h tools/
 agentfs_main_SOURCES += tools/refresh.c
 agentfs_main_SOURCES += tools/proxy.c
 agentfs_main_SOURCES += tools/pod.c
+agentfs_main_SOURCES += tools/listener.c tools/listener.h tools/metrics.c
 agentfs_main_SOURCES += tools/locks.c
 agentfs_main_SOURCES += tools/protocol.c tools/serve.c
-agentfs_main_LDADD = libprotocol.a libsandbox.a libexec.a libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK) $(ARCHIVE_LIBS) $(GIT2_LIBS)
+agentfs_main_LDADD = libmetrics.a $(EVENT_HTTP_LIBS) libprotocol.a libsandbox.a libexec.a libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK) $(ARCHIVE_LIBS) $(GIT2_LIBS)
 
 pkglibexec_PROGRAMS += mount.agentfs
 mount_agentfs_SOURCES = $(TOOLS_COMMON) tools/goofys.c tools/goofys.h tools/mount_helper.c

@@ -7,9 +7,9 @@
 #include "base/system.h"
 #include "base/units.h"
 #include "cli.h"
+#include "listener.h"
 #include "sandbox/network.h"
 #include "sandbox/proxy.h"
-#include "sandbox/target.h"
 
 static const char *listen_at;
 static GPtrArray *allow, *deny;
@@ -62,26 +62,6 @@ static void on_signal(int number, short what G_GNUC_UNUSED, void *arg)
 		afs_log("reloaded the rules");
 }
 
-/* Returns the socket. */
-static int open_listener(struct afs_error *err)
-{
-	struct afs_target place;
-	struct sockaddr_storage address;
-
-	if (!listen_at || !afs_target_parse(afs_bytes_of_text(listen_at), &place) || !place.literal.size ||
-	    !place.port)
-		return afs_fail(err, EINVAL, "give --listen ADDRESS:PORT, such as 127.0.0.1:%d",
-				AFS_PROXY_PORT);
-
-	socklen_t size = afs_address_to_socket(&place.literal, place.port, &address);
-	AFS_AUTO_FD int fd = socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-	if (fd < 0 || evutil_make_listen_socket_reuseable(fd) < 0 ||
-	    bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0)
-		return afs_fail_errno(err, "listen on %s", listen_at);
-	return g_steal_fd(&fd);
-}
-
 static int serve(struct service *service, struct afs_error *err)
 {
 	static const int numbers[] = { SIGHUP, SIGINT, SIGTERM };
@@ -93,7 +73,7 @@ static int serve(struct service *service, struct afs_error *err)
 	    afs_proxy_new(service->base, network, print_record, NULL, &proxy, err) < 0)
 		return afs_error_result(err);
 
-	int fd = open_listener(err);
+	int fd = open_listener(listen_at, AFS_PROXY_PORT, err);
 
 	if (fd < 0)
 		return fd;

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli.h"
 #include "lifecycle/sweep.h"
+#include "lifecycle/sweep_record.h"
 #include "store/prices.h"
 #include "workspace/layout.h"
 
@@ -213,8 +214,7 @@ static void print_totals(struct afs_store *store, const struct afs_sweep_report 
 		   afs_requests_usd(store, &stats));
 }
 
-/* Ends the object that run() began. */
-static void print_json_totals(struct afs_store *store, const struct afs_sweep_report *report,
+static json_t *totals_to_json(struct afs_store *store, const struct afs_sweep_report *report,
 			      const GPtrArray *warnings, const char *error)
 {
 	struct afs_store_stats stats = afs_store_read_stats(store);
@@ -225,16 +225,20 @@ static void print_json_totals(struct afs_store *store, const struct afs_sweep_re
 	for (size_t i = 0; i < AFS_SWEEP_ACTIONS; i++)
 		json_object_set_new(counts, action_names[i], json_integer((json_int_t)report->actions[i]));
 
-	g_autoptr(json_t) totals = json_pack(
-		"{s:o, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:I, s:o, s:f, s:{s:f, s:f, s:I}}", "store",
-		afs_json_text(store->url), "dry_run", dry_run, "ok", !error, "error", afs_json_text(error),
-		"warnings", texts_to_json(warnings), "counts", counts, "deleted",
-		amount_to_json(report->deleted), "plain_deleted", amount_to_json(report->plain), "tiered",
-		amount_to_json(report->tiered), "uploads_aborted", (json_int_t)report->uploads_aborted,
-		"requests", afs_json_requests(&stats), "estimated_cost_usd", afs_requests_usd(store, &stats),
-		"tiering", "tiered_usd", report->cost.tiered_usd, "untiered_usd", report->cost.untiered_usd,
-		"unpriced_bytes", (json_int_t)report->unpriced_bytes);
+	return json_pack("{s:o, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:I, s:o, s:f, s:{s:f, s:f, s:I}}",
+			 "store", afs_json_text(store->url), "dry_run", dry_run, "ok", !error, "error",
+			 afs_json_text(error), "warnings", texts_to_json(warnings), "counts", counts,
+			 "deleted", amount_to_json(report->deleted), "plain_deleted",
+			 amount_to_json(report->plain), "tiered", amount_to_json(report->tiered),
+			 "uploads_aborted", (json_int_t)report->uploads_aborted, "requests",
+			 afs_json_requests(&stats), "estimated_cost_usd", afs_requests_usd(store, &stats),
+			 "tiering", "tiered_usd", report->cost.tiered_usd, "untiered_usd",
+			 report->cost.untiered_usd, "unpriced_bytes", (json_int_t)report->unpriced_bytes);
+}
 
+/* Ends the object that run() began. */
+static void print_json_totals(const json_t *totals)
+{
 	fputs("\n  ],", stdout);
 	json_dumpf(totals, stdout, JSON_EMBED | JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
 	puts("}");
@@ -261,6 +265,21 @@ static int ignore_key(void *arg G_GNUC_UNUSED, const char *key G_GNUC_UNUSED,
 	return 0;
 }
 
+/* For agentfs metrics. */
+static void record(const struct afs_sweep_config *config, struct afs_store *store,
+		   const struct afs_sweep_report *report, bool ok, int64_t started_ms)
+{
+	const struct printer *printer = config->arg;
+	g_autoptr(json_t) totals = totals_to_json(store, report, printer->warnings, NULL);
+	g_autofree char *part =
+		g_strdup_printf("%" PRIu64 "/%" PRIu64, config->shard + 1, MAX(config->shards, 1));
+	struct afs_error err;
+
+	if (!dry_run && afs_sweep_record_write(config->settings->state_dir, store, part, ok,
+					       afs_system.monotonic_ms() - started_ms, totals, &err) < 0)
+		report_warning("agentfs metrics will not show this sweep: %s", err.msg);
+}
+
 static int run(struct invocation *invocation)
 {
 	struct afs_settings *settings = &invocation->settings;
@@ -270,15 +289,18 @@ static int run(struct invocation *invocation)
 					   .on_warning = print_warning,
 					   .arg = &printer };
 	AFS_AUTO(afs_host) *host = NULL;
-	struct afs_sweep_report report;
+	struct afs_sweep_report report = { 0 };
+	int64_t started_ms = afs_system.monotonic_ms();
 	struct afs_error err;
 
 	if (read_options(settings, &config, &err) < 0 || open_host(settings, false, &host, &err) < 0)
 		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
 	if (afs_store_list(host->store,
 			   &(struct afs_list){ .prefix = AFS_LIVE_PREFIX, .limit = 1, .visit = ignore_key },
-			   &err) < 0)
+			   &err) < 0) {
+		record(&config, host->store, &report, false, started_ms);
 		return report_error(&err, EXIT_FAILURE);
+	}
 	afs_host_be_patient(host);
 	config.retire = (struct afs_retire){ .store = host->store,
 					     .cache = host->cache,
@@ -292,8 +314,12 @@ static int run(struct invocation *invocation)
 	int rc = afs_sweep(&config, &report, &err) < 0 ? afs_wrap(&err, "the sweep stopped early")
 						       : check_complete(&report, &err);
 
+	record(&config, host->store, &report, rc == 0, started_ms);
 	if (printer.as_json) {
-		print_json_totals(host->store, &report, warnings, rc < 0 ? err.msg : NULL);
+		g_autoptr(json_t) totals =
+			totals_to_json(host->store, &report, warnings, rc < 0 ? err.msg : NULL);
+
+		print_json_totals(totals);
 	} else {
 		if (printer.rows)
 			putchar('\n');

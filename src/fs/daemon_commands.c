@@ -85,10 +85,14 @@ void afs_json_set_count(json_t *object, const char *name, uint64_t count)
 	json_object_set_new(object, name, json_integer((json_int_t)count));
 }
 
-static void add_store_stats(json_t *reply, struct afs_store *store)
+static void add_store_stats(json_t *reply, const struct afs_daemon_config *config)
 {
+	struct afs_store *store = config->store;
 	struct afs_store_stats stats = afs_store_read_stats(store);
 
+	/* A shared mount reaches its locks through a second store. */
+	if (config->bucket)
+		afs_store_stats_add(&stats, afs_store_read_stats(config->bucket));
 	json_object_set_new(reply, "requests", afs_json_requests(&stats));
 	afs_json_set_count(reply, "retries", stats.retries);
 	afs_json_set_count(reply, "bytes_read", stats.bytes_read);
@@ -114,7 +118,7 @@ static void add_fuse_stats(json_t *reply, struct afs_loop *loop)
 
 static int gather_stats(struct afs_daemon *daemon, json_t *reply, G_GNUC_UNUSED struct afs_error *err)
 {
-	add_store_stats(reply, daemon->config.store);
+	add_store_stats(reply, &daemon->config);
 	add_fuse_stats(reply, daemon->loop);
 	daemon->kind->add_status(daemon, reply, false);
 	return 0;
@@ -147,5 +151,35 @@ int afs_daemon_run_status(void *arg, G_GNUC_UNUSED const json_t *request, json_t
 	afs_json_set_count(reply, "staging_disk_free_bytes", (uint64_t)disk.f_bavail * disk.f_frsize);
 	json_object_set_new(reply, "credentials_expire_in_ms",
 			    expiry_ms ? json_integer(expiry_ms - afs_wall_ms()) : json_null());
+	return 0;
+}
+
+static json_t *latency_to_json(const struct afs_daemon_config *config, enum afs_verb verb)
+{
+	static const struct afs_latency none;
+	const struct afs_latency *own = &config->store->latency[verb];
+	const struct afs_latency *locks = config->bucket ? &config->bucket->latency[verb] : &none;
+	json_t *counts = json_array();
+
+	for (size_t i = 0; i <= AFS_LATENCY_BOUNDS; i++)
+		json_array_append_new(
+			counts, json_integer((json_int_t)own->counts[i] + (json_int_t)locks->counts[i]));
+	return json_pack("{s:o, s:I}", "counts", counts, "total_us",
+			 (json_int_t)own->total_us + (json_int_t)locks->total_us);
+}
+
+int afs_daemon_run_metrics(void *arg, const json_t *request, json_t *reply, struct afs_error *err)
+{
+	const struct afs_daemon *daemon = arg;
+
+	if (afs_daemon_run_status(arg, request, reply, err) < 0)
+		return afs_error_result(err);
+
+	json_t *latency = json_object();
+
+	for (enum afs_verb verb = 0; verb < AFS_VERBS; verb++)
+		json_object_set_new(latency, afs_verb_names[verb], latency_to_json(&daemon->config, verb));
+	json_object_set_new(reply, "latency", latency);
+	add_store_stats(reply, &daemon->config);
 	return 0;
 }

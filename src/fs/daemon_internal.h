@@ -80,6 +80,7 @@ int afs_daemon_sync_by(struct afs_daemon *daemon, afs_mounted_step *step, json_t
 bool afs_daemon_is_closing(void *arg);
 void afs_json_set_count(json_t *object, const char *name, uint64_t count);
 
+int afs_daemon_run_metrics(void *arg, const json_t *request, json_t *reply, struct afs_error *err);
 int afs_daemon_run_status(void *arg, const json_t *request, json_t *reply, struct afs_error *err);
 int afs_daemon_run_stats(void *arg, const json_t *request, json_t *reply, struct afs_error *err);
 int afs_daemon_run_umount(void *arg, const json_t *request, json_t *reply, struct afs_error *err);

@@ -179,7 +179,14 @@ static int run_refresh(void *arg, G_GNUC_UNUSED const json_t *request, G_GNUC_UN
 }
 
 const struct afs_control_command afs_session_commands[] = {
-	{ "refresh", run_refresh }, { "status", afs_daemon_run_status },  { "stats", afs_daemon_run_stats },
-	{ "sync", run_sync },       { "sync_session", run_sync_session }, { "commit", run_commit },
-	{ "edit", run_edit },       { "umount", afs_daemon_run_umount },  { 0 },
+	{ "refresh", run_refresh },
+	{ "status", afs_daemon_run_status },
+	{ "stats", afs_daemon_run_stats },
+	{ "sync", run_sync },
+	{ "sync_session", run_sync_session },
+	{ "commit", run_commit },
+	{ "edit", run_edit },
+	{ "umount", afs_daemon_run_umount },
+	{ "metrics", afs_daemon_run_metrics },
+	{ 0 },
 };

@@ -88,9 +88,14 @@ static void add_status(struct afs_daemon *daemon, json_t *reply, G_GNUC_UNUSED b
 	struct afs_drafts *drafts = daemon->shared->drafts;
 	struct afs_drafts_status status =
 		drafts ? afs_drafts_status(drafts) : (struct afs_drafts_status){ 0 };
+	struct afs_contents_stats reads = afs_contents_read_stats(daemon->shared->contents);
 
+	afs_json_set_count(reply, "cache_hits", reads.cache_hits);
+	afs_json_set_count(reply, "cache_misses", reads.cache_misses);
 	afs_json_set_count(reply, "unsaved_files", status.unsaved_files);
 	afs_json_set_count(reply, "unsaved_bytes", status.unsaved_bytes);
+	json_object_set_new(reply, "unsaved_age_ms",
+			    status.unsaved_files ? json_integer(status.unsaved_age_ms) : json_null());
 	afs_json_set_count(reply, "uploads", status.uploads);
 	afs_json_set_count(reply, "conflicts", status.conflicts);
 	json_object_set_new(reply, "last_conflict",
@@ -161,8 +166,13 @@ static int run_refresh(void *arg, G_GNUC_UNUSED const json_t *request, json_t *r
 }
 
 static const struct afs_control_command commands[] = {
-	{ "status", afs_daemon_run_status }, { "stats", afs_daemon_run_stats },   { "sync", run_sync },
-	{ "refresh", run_refresh },          { "umount", afs_daemon_run_umount }, { 0 },
+	{ "status", afs_daemon_run_status },
+	{ "stats", afs_daemon_run_stats },
+	{ "sync", run_sync },
+	{ "refresh", run_refresh },
+	{ "umount", afs_daemon_run_umount },
+	{ "metrics", afs_daemon_run_metrics },
+	{ 0 },
 };
 
 static void free_shared(struct afs_daemon *daemon)

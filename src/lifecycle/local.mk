@@ -14,6 +14,7 @@ liblifecycle_a_SOURCES += src/lifecycle/orphans.c src/lifecycle/orphans.h
 liblifecycle_a_SOURCES += src/lifecycle/policy.c src/lifecycle/policy.h
 liblifecycle_a_SOURCES += src/lifecycle/prefixes.c src/lifecycle/prefixes.h
 liblifecycle_a_SOURCES += src/lifecycle/sweep.c src/lifecycle/sweep.h
+liblifecycle_a_SOURCES += src/lifecycle/sweep_record.c src/lifecycle/sweep_record.h
 liblifecycle_a_SOURCES += src/lifecycle/uploads.c src/lifecycle/uploads.h
 
 check_PROGRAMS += tests/unit/test_fsck

@@ -102,6 +102,7 @@ int afs_status_salvaged(const char *state_dir, GPtrArray **ret, struct afs_error
 
 struct survey {
 	GPtrArray *table, *sources;
+	const char *command;
 	json_t **replies;
 };
 
@@ -123,7 +124,7 @@ static int ask_daemon(void *arg, size_t index, struct afs_error *err)
 	const char *mount_point = mount_point_of(survey->table, source);
 	g_autofree char *session = session_of(source);
 	pid_t pid = 0;
-	int rc = afs_control_query(source, "status", &survey->replies[index], &pid, err);
+	int rc = afs_control_query(source, survey->command, &survey->replies[index], &pid, err);
 
 	if (rc == 0 || (!mount_point && rc != -ETIMEDOUT))
 		return 0;
@@ -150,7 +151,8 @@ static bool is_listed(const GPtrArray *sources, const char *source)
 	return false;
 }
 
-int afs_status_mounts(const char *state_dir, json_t **ret, struct afs_error *err)
+static int survey_mounts(const char *state_dir, const char *command, bool with_others, json_t **ret,
+			 struct afs_error *err)
 {
 	g_autoptr(GPtrArray) sources = g_ptr_array_new();
 	g_autoptr(GPtrArray) sockets = NULL;
@@ -161,7 +163,8 @@ int afs_status_mounts(const char *state_dir, json_t **ret, struct afs_error *err
 	for (guint i = 0; i < table->len; i++) {
 		const struct afs_mount *mount = table->pdata[i];
 
-		if (afs_mount_is_ours(mount) && !is_listed(sources, mount->source))
+		if (afs_mount_is_ours(mount) && !is_listed(sources, mount->source) &&
+		    (with_others || is_listed(sockets, mount->source)))
 			g_ptr_array_add(sources, mount->source);
 	}
 	for (guint i = 0; i < sockets->len; i++)
@@ -171,10 +174,26 @@ int afs_status_mounts(const char *state_dir, json_t **ret, struct afs_error *err
 	g_autofree json_t **replies = g_new0(json_t *, sources->len);
 
 	*ret = json_array();
-	afs_parallel(sources->len, QUERIES_AT_ONCE, ask_daemon, &(struct survey){ table, sources, replies },
-		     err);
-	for (guint i = 0; i < sources->len; i++)
-		if (replies[i])
-			json_array_append_new(*ret, replies[i]);
+	afs_parallel(sources->len, QUERIES_AT_ONCE, ask_daemon,
+		     &(struct survey){ table, sources, command, replies }, err);
+	for (guint i = 0; i < sources->len; i++) {
+		if (!replies[i])
+			continue;
+
+		g_autofree char *name = g_path_get_basename(sources->pdata[i]);
+
+		json_object_set_new(replies[i], "daemon", afs_json_text(name));
+		json_array_append_new(*ret, replies[i]);
+	}
 	return 0;
+}
+
+int afs_status_mounts(const char *state_dir, json_t **ret, struct afs_error *err)
+{
+	return survey_mounts(state_dir, "status", true, ret, err);
+}
+
+int afs_status_mount_metrics(const char *state_dir, json_t **ret, struct afs_error *err)
+{
+	return survey_mounts(state_dir, "metrics", false, ret, err);
 }

@@ -21,3 +21,5 @@ int afs_status_salvaged(const char *state_dir, GPtrArray **ret, struct afs_error
 /* A JSON array with an object for each agentfs mount in this namespace, and each other daemon of state_dir.
  * The daemons are asked at once, and none is waited for long. */
 int afs_status_mounts(const char *state_dir, json_t **ret, struct afs_error *err);
+/* The same with counters and latencies, of state_dir's daemons only: no two exporters report one mount. */
+int afs_status_mount_metrics(const char *state_dir, json_t **ret, struct afs_error *err);

@@ -33,6 +33,7 @@ struct afs_contents {
 	struct afs_cache *cache;
 	struct afs_listings *listings;
 	struct afs_fetcher *fetcher;
+	_Atomic uint64_t cache_hits, cache_misses;
 	GMutex lock;
 	/* Under the lock: */
 	GHashTable
@@ -69,13 +70,27 @@ static const char *path_in(const char *name)
 	return strchr(strchr(name, ' ') + 1, ' ') + 1;
 }
 
+static GBytes *load_copy(struct afs_contents *contents, const char *name, uint64_t start, uint64_t end)
+{
+	GBytes *bytes = afs_copy_load(contents->cache, name, start, end);
+
+	contents->cache_hits += bytes != NULL;
+	return bytes;
+}
+
+struct afs_contents_stats afs_contents_read_stats(const struct afs_contents *contents)
+{
+	return (struct afs_contents_stats){ contents->cache_hits, contents->cache_misses };
+}
+
 static int load(void *arg, struct afs_span span, GBytes **ret, struct afs_error *err)
 {
 	struct afs_contents *contents = arg;
 
-	*ret = afs_copy_load(contents->cache, span.key, span.start, span.end);
+	*ret = load_copy(contents, span.key, span.start, span.end);
 	if (*ret)
 		return 1;
+	contents->cache_misses++;
 
 	char *after_size;
 	uint64_t size = g_ascii_strtoull(span.key, &after_size, 10);
@@ -295,7 +310,7 @@ static int read_small(struct afs_reading *reading, struct afs_call *call, uint64
 	g_autoptr(GBytes) bytes = afs_fetcher_peek(contents->fetcher, all);
 
 	if (!bytes)
-		bytes = afs_copy_load(contents->cache, reading->name, 0, reading->size);
+		bytes = load_copy(contents, reading->name, 0, reading->size);
 	if (!bytes)
 		afs_fetcher_start(contents->fetcher, all, 0);
 	if (!atomic_exchange(&reading->was_read, true) && !call->scattered)

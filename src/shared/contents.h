@@ -15,6 +15,12 @@ struct afs_contents *afs_contents_new(struct afs_store *store, struct afs_cache 
 /* Waits for running requests. Close the readings first. */
 void afs_contents_free(struct afs_contents *contents);
 
+struct afs_contents_stats {
+	uint64_t cache_hits, cache_misses; /* in blocks */
+};
+
+struct afs_contents_stats afs_contents_read_stats(const struct afs_contents *contents);
+
 /* Never waits. version gives the size and the ETag. */
 struct afs_reading *afs_reading_open(struct afs_contents *contents, const char *path,
 				     const struct afs_object_info *version);

@@ -29,6 +29,8 @@ static void note_change(struct afs_draft *draft, enum afs_draft_change change, u
 {
 	AFS_LOCKED(&draft->drafts->mutex);
 
+	if (draft->change == AFS_DRAFT_SAVED)
+		draft->unsaved_since_ms = afs_system.monotonic_ms();
 	draft->change = draft->is_unlinked ? AFS_DRAFT_SAVED : MAX(draft->change, change);
 	draft->info.size = size;
 	draft->info.modified_ms = afs_wall_ms();

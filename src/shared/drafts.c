@@ -287,6 +287,8 @@ struct afs_drafts_status afs_drafts_status(struct afs_drafts *drafts)
 			continue;
 		status.unsaved_files++;
 		status.unsaved_bytes += draft->info.size;
+		status.unsaved_age_ms =
+			MAX(status.unsaved_age_ms, afs_system.monotonic_ms() - draft->unsaved_since_ms);
 		if (draft->failure.code)
 			status.last_error = draft->failure;
 	}

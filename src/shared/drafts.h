@@ -42,6 +42,7 @@ int afs_drafts_sync(struct afs_drafts *drafts, struct afs_call *call);
 
 struct afs_drafts_status {
 	uint64_t unsaved_files, unsaved_bytes;
+	int64_t unsaved_age_ms;              /* of the oldest change */
 	uint64_t uploads, conflicts;         /* since the open */
 	struct afs_error last_error;         /* why an upload is still owed; code is 0 if none is */
 	char last_conflict[AFS_KEY_MAX + 1]; /* the newest conflict copy, or empty */

@@ -36,6 +36,7 @@ struct afs_draft {
 	char *path; /* where uploads go */
 	struct afs_object_info info;
 	enum afs_draft_change change;
+	int64_t unsaved_since_ms; /* monotonic */
 	uint64_t staged_bytes;    /* its share of the table's */
 	struct afs_error failure; /* of the last upload */
 

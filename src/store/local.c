@@ -107,6 +107,7 @@ static int local_get(struct afs_store *store, const char *key, const struct afs_
 	if (admit(store, key, err) < 0)
 		return afs_error_result(err);
 
+	AFS_TIMED(store, AFS_VERB_GET);
 	int rc = read_object(local, key, get, ret, &info);
 	afs_store_count(store, (struct afs_store_stats){ .gets = 1,
 							 .bytes_read = rc < 0 ? 0 : g_bytes_get_size(*ret) });
@@ -126,6 +127,7 @@ static int local_head(struct afs_store *store, const char *key, struct afs_objec
 		return afs_error_result(err);
 	afs_store_count(store, (struct afs_store_stats){ .heads = 1 });
 
+	AFS_TIMED(store, AFS_VERB_HEAD);
 	AFS_AUTO_FD int folder_fd = afs_local_open_parent(local, key, false);
 	int rc = folder_fd < 0 ? lookup_error(errno) : stat_object(folder_fd, last_segment(key), 0, ret);
 	return rc < 0 ? afs_local_fail(local, -rc, "look up", key, err) : 0;
@@ -268,6 +270,7 @@ static int local_put(struct afs_store *store, const char *key, struct afs_bytes 
 		return afs_error_result(err);
 	afs_store_count(store, (struct afs_store_stats){ .puts = 1, .bytes_written = body.size });
 
+	AFS_TIMED(store, AFS_VERB_PUT);
 	AFS_AUTO_FD int fd = draft_create(local, &draft);
 	return conclude(local, fd < 0 ? fd : afs_pwrite_all(fd, body, 0), &draft, fd, key, put, ret_info,
 			err);
@@ -282,6 +285,7 @@ static int local_upload(struct afs_store *store, const char *key, const struct a
 	if (admit(store, key, err) < 0)
 		return afs_error_result(err);
 
+	AFS_TIMED(store, AFS_VERB_PUT);
 	g_autofree void *piece = g_malloc(AFS_MIB);
 	AFS_AUTO_FD int fd = draft_create(local, &draft);
 	uint64_t written = 0;
@@ -356,8 +360,11 @@ static int local_remove(struct afs_store *store, const char *const *keys, size_t
 	for (size_t i = 0; i < count; i++)
 		if (admit(store, keys[i], err) < 0)
 			return afs_error_result(err);
-	afs_store_count(store, (struct afs_store_stats){ .deletes = count > 0 });
+	if (count == 0)
+		return 0;
+	afs_store_count(store, (struct afs_store_stats){ .deletes = 1 });
 
+	AFS_TIMED(store, AFS_VERB_DELETE);
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		while (end < count && are_siblings(keys[first], keys[end]))
 			end++;

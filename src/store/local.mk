@@ -6,6 +6,7 @@ libstore_a_SOURCES = \
 	src/store/backend.h \
 	src/store/credentials.c src/store/credentials.h \
 	src/store/http.c src/store/http.h \
+	src/store/latency.c src/store/latency.h \
 	src/store/local.c src/store/local.h src/store/local_list.c src/store/local_path.c \
 	src/store/optional.c \
 	src/store/prices.c \

@@ -143,6 +143,8 @@ int afs_local_list(struct afs_store *store, const struct afs_list *list, struct 
 	if (afs_store_check_running(store, err) < 0 || (slash && afs_store_check_key(key->str, err) < 0))
 		return afs_error_result(err);
 	afs_store_count(store, (struct afs_store_stats){ .lists = 1 });
+
+	AFS_TIMED(store, AFS_VERB_LIST);
 	if (g_str_has_prefix(key->str, AFS_LOCAL_SCRATCH))
 		return 0;
 

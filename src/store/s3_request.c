@@ -88,6 +88,15 @@ static GArray *signed_headers(const struct afs_s3_store *s3, const struct afs_s3
 	return headers;
 }
 
+static enum afs_verb verb_of(const struct afs_store_stats *bill)
+{
+	return bill->gets    ? AFS_VERB_GET
+	       : bill->heads ? AFS_VERB_HEAD
+	       : bill->puts  ? AFS_VERB_PUT
+	       : bill->lists ? AFS_VERB_LIST
+			     : AFS_VERB_DELETE;
+}
+
 static int exchange(struct afs_s3_store *s3, const struct afs_s3_address *address,
 		    const struct afs_s3_request *request, const struct afs_keys *keys,
 		    struct afs_http_reply *reply, struct afs_error *err)
@@ -109,6 +118,7 @@ static int exchange(struct afs_s3_store *s3, const struct afs_s3_address *addres
 		.aborted = &front->aborted,
 	};
 	int64_t sent_ms = afs_wall_ms();
+	AFS_TIMED(front, verb_of(&request->bill));
 
 	afs_store_count(front, request->bill);
 	if (afs_http_send(s3->http, &http, reply, err) < 0)

@@ -70,18 +70,23 @@ int afs_store_check_key(const char *key, struct afs_error *err)
 	return 0;
 }
 
+void afs_store_stats_add(struct afs_store_stats *total, struct afs_store_stats more)
+{
+	total->gets += more.gets;
+	total->heads += more.heads;
+	total->puts += more.puts;
+	total->lists += more.lists;
+	total->deletes += more.deletes;
+	total->retries += more.retries;
+	total->bytes_read += more.bytes_read;
+	total->bytes_written += more.bytes_written;
+}
+
 void afs_store_count(struct afs_store *store, struct afs_store_stats more)
 {
 	AFS_LOCKED(&store->stats_lock);
 
-	store->stats.gets += more.gets;
-	store->stats.heads += more.heads;
-	store->stats.puts += more.puts;
-	store->stats.lists += more.lists;
-	store->stats.deletes += more.deletes;
-	store->stats.retries += more.retries;
-	store->stats.bytes_read += more.bytes_read;
-	store->stats.bytes_written += more.bytes_written;
+	afs_store_stats_add(&store->stats, more);
 }
 
 struct afs_store_stats afs_store_read_stats(struct afs_store *store)

@@ -16,6 +16,7 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "store/latency.h"
 
 /* A key is at most this many bytes, and none of its segments is "." or "..". A local store also refuses empty
  * segments (-EINVAL), and `a` beside `a/b` (-EISDIR, -ENOTDIR). */
@@ -95,6 +96,8 @@ struct afs_store_stats {
 	uint64_t bytes_read, bytes_written;
 };
 
+void afs_store_stats_add(struct afs_store_stats *total, struct afs_store_stats more);
+
 struct afs_store;
 
 /* The options of get and put may not be NULL. */
@@ -148,6 +151,7 @@ struct afs_store {
 	_Atomic bool aborted;
 	GMutex stats_lock;
 	struct afs_store_stats stats; /* stats_lock */
+	struct afs_latency latency[AFS_VERBS];
 };
 
 struct afs_store_config {

@@ -248,7 +248,7 @@ static void keeps_no_descriptor_per_file(G_GNUC_UNUSED void **state)
 
 static void new_directory_is_private(G_GNUC_UNUSED void **state)
 {
-	AFS_AUTO(afs_cache) *cache = open_cache(LIMIT);
+	G_GNUC_UNUSED AFS_AUTO(afs_cache) *cache = open_cache(LIMIT);
 	struct stat st;
 
 	assert_int_equal(stat(CACHE_DIR, &st), 0);
