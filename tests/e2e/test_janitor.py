@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import linux
-from harness.process import wait_until
 from rig import make_directory
 
 JANITOR = Path(__file__).parents[2] / "packaging/helm/agentfs/files/janitor.sh"
@@ -17,9 +16,9 @@ def test_it_detaches_only_dead_mounts_of_pods(rig, host):
     dead.daemon.kill()
 
     janitor = host.start("sh", JANITOR, pods, "0.05")
-    wait_until(lambda: dead.path not in linux.mounts(), "the dead mount to go")
+    assert janitor.stdout.readline() == f"detached {dead.path}\n"
     janitor.terminate()
-    assert janitor.communicate()[0] == f"detached {dead.path}\n"
-    assert janitor.returncode == 0
+    assert janitor.wait() == 0
+    assert dead.path not in linux.mounts()
     assert live.path in linux.mounts()
     assert elsewhere.path in linux.mounts()
