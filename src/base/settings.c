@@ -85,6 +85,8 @@ const struct afs_setting afs_setting_table[] = {
 	      "the longest timeout that a call may ask for (default 300s)") },
 	{ ROW("session_prefix", TOOLS, TEXT, session_prefix, "PREFIX",
 	      "calls reach only the sessions whose ids start with this") },
+	{ ROW("pod", TOOLS, DIRECTORY, pod, "DIR",
+	      "calls reach only the session of the pod with this volume") },
 	{ ROW("allow_uris", TOOLS, TEXT, allow_uris, "PREFIXES",
 	      "code_runner may also read and write under these") },
 	{ ROW("internal_names", TOOLS, TEXT, internal_names, "NAMES",

@@ -32,7 +32,7 @@ struct afs_settings {
 	char *tier_class, *tier_when;
 	char *upstream_proxy, *deny_addresses;
 	int64_t max_timeout_ms;
-	char *session_prefix, *allow_uris, *internal_names, *internal_addresses;
+	char *pod, *session_prefix, *allow_uris, *internal_names, *internal_addresses;
 	bool no_code_check, no_redaction;
 	char *protocol_dir, *protocol_version;
 	GPtrArray *presets;   /* of struct afs_preset; may be NULL */

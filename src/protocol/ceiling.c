@@ -1,6 +1,7 @@
 #include "protocol/ceiling.h"
 
 #include "base/bytes.h"
+#include "sandbox/pod_files.h"
 #include "workspace/session_id.h"
 
 #define SESSION_PREFIX_MAX 64 /* leaves room for the rest of an id */
@@ -16,6 +17,12 @@ static char **split_list(const char *text)
 	return g_strv_builder_end(list);
 }
 
+/* The sidecars of a node share a state directory and keys, so each must keep to its own pod. */
+static const char *own_pod(void)
+{
+	return access(AFS_SANDBOX_WORKSPACES "/" AFS_POD_DIR, F_OK) == 0 ? AFS_SANDBOX_WORKSPACES : NULL;
+}
+
 int afs_ceiling_new(const struct afs_settings *settings, struct afs_spec *sandbox, struct afs_ceiling **ret,
 		    struct afs_error *err)
 {
@@ -24,6 +31,7 @@ int afs_ceiling_new(const struct afs_settings *settings, struct afs_spec *sandbo
 	*ceiling = (struct afs_ceiling){
 		.sandbox = sandbox,
 		.timeout_max_ms = settings->max_timeout_ms,
+		.pod = g_strdup(settings->pod ?: own_pod()),
 		.session_prefix = g_strdup(settings->session_prefix ?: ""),
 		.uri_prefixes = split_list(settings->allow_uris),
 		.internal_names = split_list(settings->internal_names),
@@ -54,6 +62,7 @@ void afs_ceiling_free(struct afs_ceiling *ceiling)
 	if (!ceiling)
 		return;
 	afs_spec_free(ceiling->sandbox);
+	g_free(ceiling->pod);
 	g_free(ceiling->session_prefix);
 	g_strfreev(ceiling->uri_prefixes);
 	g_strfreev(ceiling->internal_names);
@@ -61,9 +70,18 @@ void afs_ceiling_free(struct afs_ceiling *ceiling)
 	g_free(ceiling);
 }
 
+/* Asked at each call, since a warm pod gets its session late. Only its sidecar can make this link. */
+static bool is_session_of(const char *pod, const char *ref)
+{
+	g_autofree char *alias = g_build_filename(pod, ref, NULL);
+
+	return afs_session_id_is_valid(ref) && g_file_test(alias, G_FILE_TEST_IS_SYMLINK);
+}
+
 bool afs_ceiling_reaches(const struct afs_ceiling *ceiling, const char *ref)
 {
-	return g_str_has_prefix(ref, ceiling->session_prefix);
+	return g_str_has_prefix(ref, ceiling->session_prefix) &&
+	       (!ceiling->pod || is_session_of(ceiling->pod, ref));
 }
 
 void afs_ceiling_name(const struct afs_ceiling *ceiling, struct afs_spec *spec)

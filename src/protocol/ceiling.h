@@ -7,6 +7,7 @@ struct afs_ceiling {
 	/* What a sandbox gets unless a call asks for less. It has no id, and is not yet prepared. */
 	struct afs_spec *sandbox;
 	int64_t timeout_max_ms;
+	char *pod;            /* the volume of the pod whose session alone a call may name; or NULL */
 	char *session_prefix; /* of every id that a call may name; may be empty */
 
 	/* For code_runner. Each list is of strings as the operator typed them, ends with NULL, and may be

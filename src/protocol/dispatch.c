@@ -138,6 +138,9 @@ static int check_reach(const struct afs_ceiling *ceiling, const char *ref, struc
 {
 	if (!ref || afs_ceiling_reaches(ceiling, ref))
 		return 0;
+	if (ceiling->pod)
+		return afs_fail(err, EPERM, "\"%.200s\" is not this pod's sandbox, which sandbox_list names",
+				ref);
 	return afs_fail(err, EPERM,
 			"the operator allows only ids that start with \"%s\", which \"%.200s\" does not",
 			ceiling->session_prefix, ref);

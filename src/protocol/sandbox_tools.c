@@ -102,6 +102,9 @@ static int check_parent(const struct afs_tool_call *call, const char *from, stru
 
 int afs_tool_sandbox_create(struct afs_tool_call *call, json_t **ret, struct afs_error *err)
 {
+	if (call->ceiling->pod)
+		return afs_fail(err, EPERM, "a pod has one sandbox, which sandbox_list names");
+
 	AFS_AUTO(afs_spec) *spec = afs_ceiling_spec(call->ceiling);
 	const char *from = afs_tool_text(call, "from");
 	struct afs_source_report report = { 0 };

@@ -34,6 +34,15 @@ def execute(sidecar, script, *flags, **options):
     return sidecar.run("agentfs", "sandbox", "exec", "work", *flags, "--", "sh", "-ec", script, **options)
 
 
+def call(sidecar, tool, **arguments):
+    request = sidecar.bundle / "call"
+    request.write_text(
+        json.dumps({"id": 1, "protocol_version": "1", "tool_name": tool, "tool_args": arguments}) + "\n"
+    )
+    with request.open() as requests:
+        return json.loads(sidecar.run("agentfs", "serve", stdin=requests).stdout)
+
+
 def start_pod(node, *arguments):
     volume = node.empty_dir()
     sidecar = node.sidecar(volume, "work", *arguments)
@@ -57,14 +66,8 @@ def test_a_pod_runs_tool_calls_and_saves_when_deleted_in_mid_task(node):
     assert "cannot be paused" in sidecar.run("agentfs", "sandbox", "pause", "work", status=1).stderr
     assert json.loads(sidecar.run("agentfs", "sandbox", "stats", "work", "--json").stdout)["commands"]
 
-    arguments = {"sandbox_id": "work", "path": "/workspace/work/tool", "content": "called"}
-    call = sidecar.bundle / "call"
-    call.write_text(
-        json.dumps({"id": 1, "protocol_version": "1", "tool_name": "write_file", "tool_args": arguments})
-        + "\n"
-    )
-    with call.open() as calls:
-        assert json.loads(sidecar.run("agentfs", "serve", stdin=calls).stdout)["result"]["durable"]
+    written = call(sidecar, "write_file", sandbox_id="work", path="/workspace/work/tool", content="called")
+    assert written["result"]["durable"]
 
     execute(sidecar, "trap 'echo last > words; exit' TERM; touch up; sleep 60 & wait", "--detach")
     wait_until((volume / "current/up").exists, "the command to start")
@@ -181,3 +184,19 @@ def test_a_user_without_privileges_serves_a_descriptor_that_root_mounted(rig):
     subprocess.run(["umount", point], check=True)
     assert daemon.wait() == 0
     assert host.run("agentfs", "cat", "work@first", "file").stdout == "passed"
+
+
+def test_tool_calls_stay_in_their_own_pod(node):
+    _, own, _ = start_pod(node)
+    volume = node.empty_dir()
+    neighbour = node.sidecar(volume, "other")
+    node.agent(volume)
+    neighbour.await_success("agentfs", "sandbox", "exec", "other", "--", "true")
+
+    assert call(neighbour, "run_command", sandbox_id="other", command="true")["ok"]
+    assert (
+        "not this pod's" in call(own, "run_command", sandbox_id="other", command="true")["error"]["message"]
+    )
+    assert "not this pod's" in call(own, "history", sandbox_id="other")["error"]["message"]
+    assert "one sandbox" in call(own, "sandbox_create")["error"]["message"]
+    assert "other" not in json.dumps(call(own, "sandbox_list")["result"])
