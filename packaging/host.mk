@@ -1,9 +1,9 @@
 # Manual pages, completion, systemd units and the Debian packages.
 EXTRA_DIST += packaging/build-deb packaging/debian packaging/systemd tests/install
 
-MANUAL_SOURCES = packaging/make-manuals packaging/manual.awk packaging/manual-end.roff
-EXTRA_DIST += $(MANUAL_SOURCES) packaging/completion.bash
-man: agentfs-main$(EXEEXT) mount.agentfs$(EXEEXT) $(MANUAL_SOURCES)
+MANUAL_INPUTS = packaging/make-manuals packaging/manual.awk packaging/manual-end.roff
+EXTRA_DIST += $(MANUAL_INPUTS) packaging/completion.bash
+man: agentfs-main$(EXEEXT) mount.agentfs$(EXEEXT) $(MANUAL_INPUTS)
 	$(AM_V_GEN)$(srcdir)/packaging/make-manuals . $@.new && rm -rf $@ && mv $@.new $@
 
 SERVICES = $(patsubst %,packaging/systemd/agentfs-%.service,drain metrics sweep)

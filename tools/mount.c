@@ -8,9 +8,11 @@
 #include <sys/wait.h>
 
 #include "base/log.h"
+#include "fs/control.h"
 #include "fs/daemon.h"
 #include "fs/idmap.h"
 #include "fs/mount_point.h"
+#include "fs/mount_table.h"
 #include "shared/locks.h"
 #include "workspace/session_id.h"
 
@@ -163,6 +165,52 @@ static int open_shared_stores(struct invocation *invocation, struct afs_store **
 	return afs_store_open_at(settings, bucket, ret_bucket, err);
 }
 
+static bool is_in_fstab(const char *ref, const char *dir)
+{
+	FILE *stream = fopen("/etc/fstab", "re");
+
+	if (!stream)
+		return false;
+
+	g_autoptr(GPtrArray) lines = afs_mount_table_parse(stream);
+
+	fclose(stream);
+	for (guint i = 0; i < lines->len; i++) {
+		const struct afs_mount *line = lines->pdata[i];
+
+		if (!g_str_equal(line->type, AFS_MOUNT_SUBTYPE) || (ref && !g_str_equal(line->source, ref)))
+			continue;
+
+		g_autofree char *place = realpath(line->dir, NULL);
+
+		if (g_strcmp0(place, dir) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* mount -a skips a line whose source is in the mount table. Ours never is, so it asks again each time. */
+static bool repeats_fstab_mount(const struct afs_daemon_config *config, const char *ref)
+{
+	g_autofree char *dir = realpath(config->mount_point, NULL);
+	g_autoptr(GPtrArray) table = NULL;
+	g_autoptr(json_t) status = NULL;
+	struct afs_error ignored;
+	pid_t pid = 0;
+
+	if (config->settings->foreground || !dir || !is_in_fstab(config->session ? ref : NULL, dir) ||
+	    afs_mount_table_read(&table, &ignored) < 0)
+		return false;
+
+	const struct afs_mount *mount = afs_mount_table_holding(table, dir);
+
+	return mount && afs_mount_is_ours(mount) && g_str_equal(mount->dir, dir) &&
+	       afs_control_query(mount->source, "status", &status, &pid, &ignored) == 0 &&
+	       g_str_equal(text_of(status, "store"), config->store->url) &&
+	       (config->session ? g_str_equal(text_of(status, "session"), config->session)
+				: is_shared(status));
+}
+
 int run_mount(struct invocation *invocation, const struct mount_manners *manners)
 {
 	const GPtrArray *operands = invocation->operands;
@@ -192,6 +240,8 @@ int run_mount(struct invocation *invocation, const struct mount_manners *manners
 	config.store = store;
 	config.bucket = bucket;
 	config.at = name.at;
+	if (!invocation->json && repeats_fstab_mount(&config, ref))
+		return EXIT_SUCCESS;
 	if (invocation->settings.foreground)
 		return serve(invocation, &config, -1, manners->failure_status);
 	return serve_in_background(invocation, &config, manners->failure_status);
