@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "base/program.h"
 #include "sandbox/oci.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -13,7 +14,11 @@ int afs_runtime_find(const char *name, char **ret, struct afs_error *err)
 	/* Debian has runc where an ordinary user's PATH does not look. */
 	g_autofree char *in_sbin = g_build_filename("/usr/sbin", name, NULL);
 	g_autofree char *path = g_find_program_in_path(name) ?: g_find_program_in_path(in_sbin);
+	g_autofree char *supervisor = afs_program_path("agentfs-supervisor");
 
+	/* First, because that package brings a runtime with it. */
+	if (access(supervisor, F_OK) < 0)
+		return afs_fail(err, ENOENT, "%s is missing: install the package agentfs", supervisor);
 	if (!path)
 		return afs_fail(err, ENOENT,
 				"the runtime %s is not installed: install runc, runsc or crun, and name it "

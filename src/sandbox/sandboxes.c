@@ -30,8 +30,6 @@ static int spawn_supervisor(const struct afs_spec *spec, int *ret_fd, struct afs
 	g_autoptr(GError) error = NULL;
 	int ends[2];
 
-	if (access(program, F_OK) < 0)
-		return afs_fail(err, ENOEXEC, "sandboxes need %s: install the package agentfs", program);
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return afs_fail_errno(err, "start the supervisor");
 
