@@ -101,6 +101,11 @@ void *afs_request_buffer(void)
 	return current->buffer;
 }
 
+enum {
+	OPCODE_UNKNOWN = 0,
+	OPCODE_STATX = 52, /* not in the headers of Linux before 6.6 */
+};
+
 static void dispatch(struct request *request)
 {
 	struct fuse_in_header *header = request->header;
@@ -109,6 +114,10 @@ static void dispatch(struct request *request)
 	request->opcode = header->opcode;
 	if (header->opcode == FUSE_TMPFILE)
 		header->opcode = FUSE_CREATE;
+	/* Some builds of libfuse 3.18 never answer STATX. All refuse an unknown request with ENOSYS, after
+	 * which the kernel uses GETATTR. */
+	if (header->opcode == OPCODE_STATX)
+		header->opcode = OPCODE_UNKNOWN;
 	current = request;
 	fuse_session_process_buf(request->loop->session,
 				 &(struct fuse_buf){ .size = header->len, .mem = header });
