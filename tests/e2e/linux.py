@@ -26,6 +26,7 @@ PUNCH_HOLE = 0x02 | KEEP_SIZE
 ZERO_RANGE = 0x10
 
 _AT_FDCWD = -100
+_CLONE_FS = 0x200
 _CLONE_NEWNS = 0x20000
 _CLONE_NEWNET = 0x40000000
 _PR_SET_CHILD_SUBREAPER = 36
@@ -131,6 +132,8 @@ def _own_namespace(name, flag):
         try:
             yield
         finally:
+            # A thread started meanwhile may still share our root and directory, and then setns refuses.
+            _check(_libc.unshare(_CLONE_FS))
             _check(_libc.setns(outside, flag))
 
 

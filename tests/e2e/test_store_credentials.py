@@ -223,7 +223,8 @@ def test_a_daemon_runs_its_process_again_before_the_keys_expire(rig, minio, s3_s
 
     def is_renewed():
         mount.sh("date +%N >>file; sync file")
-        return host.json("status")["mounts"][0]["credentials_expire_in_ms"] > 60_000
+        (own,) = (entry for entry in host.json("status")["mounts"] if entry["mount_point"] == str(mount.path))
+        return own["credentials_expire_in_ms"] > 60_000
 
     issue(5)
     mount = host.mount()
