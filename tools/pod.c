@@ -9,6 +9,8 @@
 #define DRAIN_TIMEOUT_MS 60000
 
 static const char *volume = AFS_SANDBOX_WORKSPACES;
+static const char *proxy;
+static bool fence;
 static uint64_t uid = AFS_SANDBOX_UID;
 static int64_t drain_timeout_ms = DRAIN_TIMEOUT_MS;
 static struct command_option sidecar_options[SANDBOX_OPTIONS_MAX], node_options[SANDBOX_OPTIONS_MAX],
@@ -48,7 +50,13 @@ static int serve(struct invocation *invocation, const char *dir, json_t *task,
 {
 	AFS_AUTO(afs_spec) *spec = afs_spec_new();
 	g_autofree char *canonical = realpath(dir, NULL);
-	struct afs_sidecar_config config = { spec, canonical, task, (uid_t)uid, drain_timeout_ms, false };
+	struct afs_sidecar_config config = { .spec = spec,
+					     .volume = canonical,
+					     .task = task,
+					     .uid = (uid_t)uid,
+					     .drain_timeout_ms = drain_timeout_ms,
+					     .fence = fence,
+					     .proxy = proxy };
 
 	if (!canonical)
 		return afs_fail_errno(err, "the volume %s", dir);
@@ -142,7 +150,15 @@ static const struct command_option volume_options[] = { VOLUME_OPTION, { 0 } };
 
 __attribute__((constructor)) static void offer_options(void)
 {
-	static const struct command_option sidecar_own[] = { VOLUME_OPTION, SERVING_OPTIONS, { 0 } };
+	static const struct command_option sidecar_own[] = {
+		VOLUME_OPTION,
+		SERVING_OPTIONS,
+		{ "fence", 0, NULL, "keep the agent's user to loopback; only in a pod's own network",
+		  .flag = &fence },
+		{ "proxy", 0, "HOST", "lead the agent's 127.0.0.1:3128 to that port of HOST",
+		  .text = &proxy },
+		{ 0 },
+	};
 	static const struct command_option node_own[] = { SERVING_OPTIONS, { 0 } };
 
 	offer_spec_options(sidecar_options, sidecar_own, AFS_SPEC_POD);

@@ -16,7 +16,7 @@ RUN autoreconf --install && ./configure && DEB_BUILD_OPTIONS=nocheck make deb \
 FROM ${BASE}
 RUN --mount=from=build,source=/src,target=/src \
     apt-get update \
- && apt-get install --yes --no-install-recommends /src/deb/agentfs-mount_*.deb \
+ && apt-get install --yes --no-install-recommends nftables /src/deb/agentfs-mount_*.deb \
  && cp /src/sandboxes/usr/libexec/agentfs/agentfs-init /usr/libexec/agentfs/ \
  && rm -rf /var/lib/apt/lists/*
 ENTRYPOINT ["agentfs"]

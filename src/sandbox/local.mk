@@ -21,3 +21,4 @@ libsandbox_a_SOURCES += src/sandbox/doctor_host.c src/sandbox/doctor_host.h
 libsandbox_a_SOURCES += src/sandbox/log_tail.c src/sandbox/log_tail.h src/sandbox/pod_files.h
 libsandbox_a_SOURCES += src/sandbox/pod_node.c src/sandbox/pod_volume.c src/sandbox/pod_volume.h
 libsandbox_a_SOURCES += src/sandbox/sidecar.c src/sandbox/sidecar.h
+libsandbox_a_SOURCES += src/sandbox/pod_network.c src/sandbox/pod_network.h

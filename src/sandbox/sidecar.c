@@ -14,6 +14,8 @@
 #include "sandbox/audit.h"
 #include "sandbox/exec_service.h"
 #include "sandbox/log_tail.h"
+#include "sandbox/network.h"
+#include "sandbox/pod_network.h"
 #include "sandbox/pod_volume.h"
 #include "sandbox/registry.h"
 #include "sandbox/supervisor_internal.h"
@@ -31,6 +33,7 @@ struct sidecar {
 	char *control_dir;
 	struct event *callers, *arrival;
 	struct afs_log_tail *audit_tail, *mount_tail;
+	struct afs_forwarder *forwarder;
 	int mount_log_fd;
 	json_t *task;
 	bool offered;   /* the agent may start */
@@ -101,6 +104,11 @@ static void on_ready(void *arg)
 	afs_supervisor_watch(&car->sup);
 }
 
+static void on_connection(void *arg, int fd)
+{
+	afs_forwarder_adopt(((struct sidecar *)arg)->forwarder, fd);
+}
+
 static void start_commands_if_due(struct sidecar *car)
 {
 	struct afs_supervisor *sup = &car->sup;
@@ -114,6 +122,8 @@ static void start_commands_if_due(struct sidecar *car)
 	config.wire_fd = fcntl(sup->wire_fd, F_DUPFD_CLOEXEC, 0);
 	config.on_ready = on_ready;
 	config.on_lost = on_lost;
+	config.proxy_port = car->forwarder ? AFS_PROXY_PORT : 0;
+	config.on_connection = on_connection;
 	event_del(sup->hangup);
 	if (afs_exec_service_new(&config, &sup->commands, &err) < 0)
 		leave(car, err.code, err.msg);
@@ -342,6 +352,10 @@ static int start(struct sidecar *car, struct afs_error *err)
 		afs_log("this pod's task has ended: waiting for the pod's deletion");
 		return 0;
 	}
+	if (config->fence && afs_pod_fence(config->uid, err) < 0)
+		return afs_error_result(err);
+	if (config->proxy && afs_forwarder_new(car->sup.base, config->proxy, &car->forwarder, err) < 0)
+		return afs_error_result(err);
 	if (afs_pod_control_dir(config->spec->state_dir, config->volume, &car->control_dir, err) < 0)
 		return afs_error_result(err);
 	if (afs_remove_tree(car->control_dir) < 0 || g_mkdir_with_parents(car->control_dir, S_IRWXU) < 0)
@@ -406,6 +420,7 @@ static int stop(struct sidecar *car, struct afs_error *err)
 		afs_control_remove_dir(car->control_dir);
 	refuse(&sup->caller_fd, &sup->end);
 	dismiss_agent(car);
+	afs_forwarder_free(car->forwarder);
 
 	int rc = drain(car, err);
 	g_autoptr(json_t) outcome = afs_supervisor_outcome(sup, rc < 0 ? err : NULL);

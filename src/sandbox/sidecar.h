@@ -13,7 +13,9 @@ struct afs_sidecar_config {
 	json_t *task;                /* as in pod_volume.h. With no "id", the pod is warm */
 	uid_t uid;                   /* of the agent, and its group */
 	int64_t drain_timeout_ms;
-	bool of_node; /* no signal comes when the pod is deleted */
+	bool of_node;      /* no signal comes when the pod is deleted */
+	bool fence;        /* keeps uid to loopback in our network namespace, which must be the pod's */
+	const char *proxy; /* the host to which the agent's 127.0.0.1:AFS_PROXY_PORT leads, or NULL */
 };
 
 /* Runs to the task's end, with audit records on standard output. After SIGTERM it serves until the agent has

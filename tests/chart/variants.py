@@ -105,6 +105,11 @@ def test_the_server_accepts(cluster, mode, variant):
             assert container["securityContext"]["readOnlyRootFilesystem"]
         assert agent["securityContext"]["runAsUser"] == 1000
         assert helper.get("restartPolicy") == ("Always" if mode == "sidecar" else None)
+        fenced = mode == "sidecar" and ("NetworkPolicy", "test-agent") in objects
+        relayed = fenced and ("Service", "test-proxy") in objects
+        assert ("--fence" in helper["command"]) == fenced and not spec.get("hostNetwork")
+        assert any(word.startswith("--proxy=") for word in helper["command"]) == relayed
+        assert ({"name": "HTTPS_PROXY", "value": "http://127.0.0.1:3128"} in agent["env"]) == relayed
         if pod["metadata"]["labels"]["agentfs/state"] == "warm":
             cluster.create(json.dumps(pod), "--dry-run=server")
 
@@ -145,6 +150,7 @@ def test_values_stay_text(cluster, text):
         ({"sweeper": {"enabled": "false"}}, "/sweeper/enabled"),
         ({"task": {"session": "../a"}}, "/task/session"),
         ({"task": {"sesion": "a"}}, "sesion"),
+        ({"hostNetwork": True}, "hostNetwork"),
         ({"runtimeClassName": "gvisor"}, "set mode=node"),
         ({"networkPolicy": {"store": []}}, "set networkPolicy.store"),
         ({"networkPolicy": {"store": [{"ports": [{"port": 443}]}]}}, "every address"),

@@ -29,7 +29,7 @@ def cgroup_beneath_ours(name):
 
 
 class Container:
-    def __init__(self, host, command, env, mounts, user, runtime="runc"):
+    def __init__(self, host, command, env, mounts, user, runtime="runc", network=None):
         self.host = host
         self.bundle = make_directory(host.rig.directory, "container")
         self.name = self.bundle.name
@@ -66,6 +66,10 @@ class Container:
                 "cgroupsPath": cgroup_beneath_ours(self.name),
             },
         }
+        if network:
+            config["linux"]["namespaces"][2:] = [{"type": "network", "path": network}]
+            for held in config["process"]["capabilities"]:
+                config["process"]["capabilities"][held] = [*PRIVILEGES, "CAP_NET_ADMIN"] * privileged
         if privileged:
             fuse = {"type": "c", "major": 10, "minor": 229}
             config["linux"]["devices"] = [{"path": "/dev/fuse", **fuse}]
@@ -110,6 +114,7 @@ class Node:
     def __init__(self, host):
         self.host = host
         self.containers = []
+        self.network = None  # the path of a namespace, for all containers to share
         self.volumes = make_directory(host.rig.directory, "volumes")
         subprocess.run(["mount", "--bind", "--make-private", self.volumes, self.volumes], check=True)
         subprocess.run(["mount", "--make-shared", self.volumes], check=True)
@@ -125,7 +130,8 @@ class Node:
         if not host.env["AGENTFS_STORE"].startswith("s3:"):
             paths.append(host.env["AGENTFS_STORE"])
         mounts = [*(bind(same, same, "rprivate") for same in paths), bind(volume, path, "rshared")]
-        self.containers.append(Container(host, ["agentfs", "pod", *arguments], host.env, mounts, ROOT))
+        command = ["agentfs", "pod", *arguments]
+        self.containers.append(Container(host, command, host.env, mounts, ROOT, network=self.network))
         return self.containers[-1]
 
     def sidecar(self, volume, *arguments, probe=True):
@@ -141,7 +147,7 @@ class Node:
         command = ["/workspace/.agentfs/init", "/workspace/.agentfs"]
         env = {"PATH": SYSTEM_PATH, "FROM_IMAGE": "yes"}
         mounts = [bind(volume, "/workspace", "rslave")]
-        self.containers.append(Container(self.host, command, env, mounts, USER, runtime))
+        self.containers.append(Container(self.host, command, env, mounts, USER, runtime, self.network))
         return self.containers[-1]
 
     def mounts(self):

@@ -93,10 +93,11 @@ proxy:
     limits: {memory: 256Mi}
 
 networkPolicy:
+  # With mode=sidecar, this also has each sidecar keep its agent from the two openings below.
   enabled: true
   # Required for mode=sidecar: egress rules that lead to the store, and to STS for a role.
   store: []
-  # Lets the pods of mode=sidecar ask the cluster's DNS. Turn it off if the endpoint is an address.
+  # Lets sidecars ask the cluster's DNS. Turn it off if the endpoint is an address.
   dns: true
 
 metrics:

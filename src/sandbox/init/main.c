@@ -48,7 +48,10 @@ static int listen_on(uint16_t port)
 				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 
 	listener_fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (listener_fd < 0 || bind(listener_fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	/* In a pod we listen again when the sidecar restarts, while old connections linger. */
+	if (listener_fd < 0 ||
+	    setsockopt(listener_fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
+	    bind(listener_fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
 	    listen(listener_fd, SOMAXCONN) < 0)
 		return errno;
 	return 0;

@@ -3,11 +3,21 @@
 {{- if or (not .Values.networkPolicy.enabled) (and .Values.networkPolicy.dns (eq .Values.mode "sidecar")) }}yes{{ end }}
 {{- end }}
 
-{{- define "agentfs.agentEnv" -}}
-{{- $host := printf "%s-proxy.%s.svc" .Release.Name .Release.Namespace }}
-{{- if not (include "agentfs.hasDNS" .) }}
-{{- $host = printf "$(%s_PROXY_SERVICE_HOST)" (.Release.Name | upper | replace "-" "_") }}
+{{/* Empty unless the sidecar keeps the agent from what the NetworkPolicy opens for the sidecar */}}
+{{- define "agentfs.isFenced" -}}
+{{- if and .Values.networkPolicy.enabled (eq .Values.mode "sidecar") }}yes{{ end }}
 {{- end }}
+
+{{- define "agentfs.proxyHost" -}}
+{{- if include "agentfs.hasDNS" . -}}
+{{ .Release.Name }}-proxy.{{ .Release.Namespace }}.svc
+{{- else -}}
+$({{ .Release.Name | upper | replace "-" "_" }}_PROXY_SERVICE_HOST)
+{{- end }}
+{{- end }}
+
+{{- define "agentfs.agentEnv" -}}
+{{- $host := ternary (include "agentfs.proxyHost" .) "127.0.0.1" (empty (include "agentfs.isFenced" .)) }}
 {{- $env := dict "HOME" "/tmp" }}
 {{- if .Values.proxy.enabled }}
 {{- $direct := "localhost,127.0.0.1,::1" }}
@@ -38,6 +48,7 @@ cannot use that, since a subPath leaves out the mounts that are made before the 
 {{ include "agentfs.everyPod" $ }}
 {{ include "agentfs.agentsNodes" $ }}
 {{ include "agentfs.gracePeriod" $ }}
+hostNetwork: false
 enableServiceLinks: {{ and $.Values.proxy.enabled (not (include "agentfs.hasDNS" $)) }}
 {{- with $.Values.runtimeClassName }}
 runtimeClassName: {{ toJson . }}
@@ -53,6 +64,12 @@ initContainers:
       - pod
       {{- if $sidecar }}
       - sidecar
+      {{- if include "agentfs.isFenced" $ }}
+      - --fence
+      {{- if $.Values.proxy.enabled }}
+      - {{ printf "--proxy=%s" (include "agentfs.proxyHost" $) | toJson }}
+      {{- end }}
+      {{- end }}
       {{- include "agentfs.mountOptions" $ | nindent 6 }}
       {{- else }}
       - request

@@ -27,7 +27,7 @@ spec:
     {{- if eq .Values.mode "sidecar" }}
     {{- range .Values.networkPolicy.store }}
     {{- if not .to }}
-    {{- fail "a rule of networkPolicy.store has no `to`, so it would let agents reach every address" }}
+    {{- fail "a rule of networkPolicy.store has no `to`, so it would let sidecars reach every address" }}
     {{- end }}
     - {{ toJson . }}
     {{- else }}
