@@ -16,6 +16,11 @@ EXTRA_DIST += .clang-format .clang-tidy CHANGELOG.md README.md docs pyproject.to
 check-cgroup2: all
 	$(abs_top_srcdir)/tests/vm/check-cgroup2 $(abs_top_builddir) $(GUEST_TESTS)
 
+# The chart's pods under a real kubelet, in qemu.
+.PHONY: check-kubelet
+check-kubelet: all
+	$(abs_top_srcdir)/tests/vm/check-kubelet $(abs_top_builddir)
+
 EXTRA_DIST += tests/vm
 
 # Every test again, on a build by clang against libfuse 3.18.
