@@ -54,6 +54,16 @@ install_python_tools() {
 	PATH=$tools/venv/bin:$PATH
 }
 
+# install_kubernetes PROGRAM... Last on PATH, since they come with their own openssl and the like.
+install_kubernetes() {
+	PATH=$PATH:$tools/kubernetes/bin
+	hash "$@" 2>/dev/null && return
+	command -v micromamba >/dev/null || die "put $* on PATH, or install micromamba to have them fetched"
+	say "Installing Kubernetes, etcd, Helm and MinIO in $tools/kubernetes"
+	micromamba create --quiet --yes --prefix "$tools/kubernetes" --override-channels --channel conda-forge \
+		kubernetes-{client,node,server}=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0 minio-server=2025.01.20
+}
+
 # configure_in DIRECTORY [OPTION...]. From then on make configures again whenever that is needed.
 configure_in() {
 	local directory=$1 source
