@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -140,3 +141,8 @@ def rng(request):
     seed = os.environ.get("AGENTFS_SEED") or "0"
     print(f"To repeat: AGENTFS_SEED={seed} scripts/test '{request.node.nodeid}'")
     return random.Random(f"{seed} {request.node.name}")
+
+
+def pytest_configure():
+    # A shell starts a background job with SIGINT ignored, which every program under test would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
