@@ -8,6 +8,7 @@ EXTRA_DIST += \
 	bench/__init__.py \
 	bench/__main__.py \
 	bench/agent.py \
+	bench/chart.py \
 	bench/command_suite.py \
 	bench/commands.py \
 	bench/fixtures.py \
