@@ -18,12 +18,21 @@ from .fixtures import Fixtures
 from .mount_suite import MountSuite
 from .results import Results
 from .sandbox_suite import SandboxSuite
+from .shape_suite import ShapeSuite
 from .shared_suite import SharedSuite
 from .suite import Bench, Suite
 from .sweep_suite import SweepSuite
 from .tool_suite import ToolSuite
 
-SUITES: list[type[Suite]] = [MountSuite, CommandSuite, SweepSuite, SandboxSuite, SharedSuite, ToolSuite]
+SUITES: list[type[Suite]] = [
+    MountSuite,
+    CommandSuite,
+    SweepSuite,
+    SandboxSuite,
+    SharedSuite,
+    ToolSuite,
+    ShapeSuite,
+]
 
 
 def names(text: str) -> list[str]:
@@ -42,6 +51,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--repeats", type=int, default=3, metavar="N", help="turns of the floor and agentfs (default: 3)")
     add("--limit", type=float, metavar="S", help="stop a peer after this long on a row (default: adaptive)")
     add("--small", action="store_true", help="tiny inputs, to try a driver: the figures mean nothing")
+    add("--huge-gib", type=int, default=2, metavar="N", help="the huge file, which MinIO holds (default: 2)")
     add("--json", type=Path, metavar="FILE", help="also write every sample to FILE")
     add("--fixtures", type=Path, default=cache, metavar="DIR", help="inputs' cache (default: %(default)s)")
     add("--work", type=Path, default="/var/tmp", metavar="DIR", help="the disk to use (default: %(default)s)")
@@ -94,6 +104,8 @@ def main() -> int:
     options = parser.parse_args()
     if options.repeats < 1 or options.delay < 0 or (options.limit is not None and options.limit <= 0):
         parser.error("--repeats and --limit must be above 0, and --delay not below it")
+    if options.huge_gib < 1:
+        parser.error("--huge-gib must be above 0")
     fixtures = Fixtures.load(options.fixtures.resolve(), options.small)
     suites = choose_suites(options, fixtures)
 

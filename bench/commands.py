@@ -1,8 +1,10 @@
 """Running programs that may hang on a mount."""
 
+import ctypes
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -59,6 +61,14 @@ def family(pid: int) -> list[int]:
             with suppress(FileNotFoundError, ProcessLookupError):
                 members += map(int, listing.read_text().split())
     return members
+
+
+def cpu_s(pid: int) -> float:
+    """Of all its threads, past and present. /proc counts only in ticks of 10 ms."""
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return time.clock_gettime(clock.value)
 
 
 def peak_memory_bytes(pid: int) -> int:

@@ -24,6 +24,9 @@ EXTRA_DIST += \
 	bench/sandbox_host.py \
 	bench/sandbox_suite.py \
 	bench/server_rate.py \
+	bench/shape_jobs.py \
+	bench/shape_rows.py \
+	bench/shape_suite.py \
 	bench/shared_suite.py \
 	bench/subjects.py \
 	bench/suite.py \

@@ -13,6 +13,8 @@ LINES: dict[Metric, str] = {
     "p95_s": "- p95, s",
     "p99_s": "- p99, s",
     "each_mb": "- MB for each",
+    "daemon_mb": "- peak of the daemon, MB",
+    "cpu_ms": "- CPU of the daemon, ms",
     "server_mb": "- peak of the server, MB",
     "client_mb": "- peak of the client, MB",
     "saved_s": "- until in the bucket, s",

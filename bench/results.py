@@ -18,6 +18,8 @@ Metric = Literal[
     "p95_s",
     "p99_s",
     "each_mb",
+    "daemon_mb",
+    "cpu_ms",
     "server_mb",
     "client_mb",
 ]

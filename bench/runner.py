@@ -10,6 +10,18 @@ from .system import PATIENCE_S, Site, System
 from .workloads import Check, Row
 
 
+def new_site(bench: Bench, fsync_local: bool = False) -> Site:
+    bucket = bench.minio.new_bucket()
+    return Site(
+        bench.directory / bucket,
+        bench.build,
+        bench.proxy.endpoint,
+        bucket,
+        bench.minio.credentials,
+        fsync_local,
+    )
+
+
 class Turn:
     """Rows share a filesystem. After one that fails or is stopped, the rest get a new one."""
 
@@ -54,17 +66,7 @@ class Turn:
 
     def _prepare(self, row: Row) -> System:
         if self._system is None:
-            bench = self._bench
-            bucket = bench.minio.new_bucket()
-            site = Site(
-                bench.directory / bucket,
-                bench.build,
-                bench.proxy.endpoint,
-                bucket,
-                bench.minio.credentials,
-                row.fsync_local,
-            )
-            self._system = self._kind(site)
+            self._system = self._kind(new_site(self._bench, row.fsync_local))
             self._system.create()
             self._system.mount()
         for command in row.prepare:

@@ -1,5 +1,7 @@
 """agentfs, and the two systems that say how fast it could be."""
 
+from collections.abc import Sequence
+
 from .commands import Command
 from .system import System
 
@@ -26,6 +28,7 @@ class Agentfs(System):
     """With its default settings, unless the row asks for fsync=local."""
 
     name = "agentfs"
+    options: Sequence[str] = ()
 
     def mount_command(self) -> Command:
         options = [
@@ -34,6 +37,7 @@ class Agentfs(System):
             f"state_dir={self.local}/state",
             f"cache_dir={self.local}/cache",
             "foreground",
+            *self.options,
             *["fsync=local"] * self.site.fsync_local,
         ]
         return [self.site.build / "mount.agentfs", "bench", self.root, "-o", ",".join(options)]

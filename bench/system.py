@@ -12,7 +12,7 @@ from typing import ClassVar
 
 from harness import Credentials, wait_until
 
-from .commands import Command, FailedError, family, last_lines, peak_memory_bytes, run
+from .commands import Command, FailedError, cpu_s, family, last_lines, peak_memory_bytes, run
 
 PATIENCE_S = 60  # for mounting and unmounting
 
@@ -88,6 +88,9 @@ class System:
 
     def peak_memory_bytes(self) -> int:
         return sum(map(peak_memory_bytes, self._pids()))
+
+    def cpu_s(self) -> float:
+        return sum(map(cpu_s, self._pids()))
 
     def _pids(self) -> list[int]:
         return [pid for daemon in self._daemons if daemon.poll() is None for pid in family(daemon.pid)]

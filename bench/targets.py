@@ -22,6 +22,8 @@ UNITS: dict[Metric, str] = {
     "puts": "PUTs",
     "peak_mb": "MB",
     "each_mb": "MB for each",
+    "daemon_mb": "MB in the daemon",
+    "cpu_ms": "ms of CPU",
     "server_mb": "MB in the server",
     "client_mb": "MB in the client",
 }
@@ -98,7 +100,29 @@ class BeatsPeers:
         return measured, "met" if best.value > self.factor * ours else "undecided"
 
 
-Target = AtMost | NearFloor | BeatsPeers
+@dataclass(frozen=True)
+class NearRow:
+    row: str
+    factor: float
+    other_row: str
+    metric: Metric = "returned_s"
+
+    def __str__(self) -> str:
+        what = "memory" if self.metric.endswith("_mb") else "time"
+        return f"at most {self.factor:g} times the {what} of {self.other_row}"
+
+    def judge(self, ours: float, results: Results) -> tuple[str, Outcome]:
+        other = results.median(self.other_row, "agentfs", self.metric)
+        if other is None or other.is_lower_bound or results.problem(self.other_row, "agentfs"):
+            return f"no figure for {self.other_row}", "undecided"
+        return f"{ours / other.value:.2f}", met_if(ours <= self.factor * other.value)
+
+
+Target = AtMost | NearFloor | BeatsPeers | NearRow
+
+
+def grow_with_the_work(time: Metric, memory: Metric, *rows: str) -> list[Target]:
+    return [NearRow(row, 10, f"{row}-tenth", metric) for row in rows for metric in (time, memory)]
 
 
 def saved_promptly(row: str) -> list[Target]:
@@ -140,6 +164,17 @@ TARGETS: list[Target] = [
     AtMost("sweep-idle", "requests", 300),
     AtMost("sweep-idle", "peak_mb", 100),
     AtMost("sweep-expire", "returned_s", 30),
+    AtMost("million-mount", "returned_s", 0.4),
+    AtMost("million-walk", "daemon_mb", 500),
+    *grow_with_the_work("returned_s", "daemon_mb", "million-walk", "commits-mount", "commits-read"),
+    *grow_with_the_work("saved_s", "peak_mb", "wide", "wide-rm", "append", "random-write"),
+    *grow_with_the_work("returned_s", "peak_mb", "wide-list", "append-read"),
+    *grow_with_the_work("returned_s", "peak_mb", "random-read", "random-read-cold", "random-scan"),
+    # In a minute, one tick of the clock that top and ps read.
+    AtMost("idle-mount", "cpu_ms", 10),
+    AtMost("idle-mount", "requests", 2),
+    # Two turns of one build differ by this much.
+    NearRow("build-polled", 1.03, "build-alone"),
     AtMost("create", "returned_s", 0.1),
     AtMost("create-template", "returned_s", 0.35),
     BeatsPeers("exec", 5, peers=["runc"]),
