@@ -15,6 +15,11 @@ TRANSFER_LINK = libtransfer.a $(WORKSPACE_LINK)
 SHARED_LINK = libshared.a $(WORKSPACE_LINK)
 FS_LINK = libfs.a libshared.a $(TRANSFER_LINK) $(FUSE_LIBS)
 LIFECYCLE_LINK = liblifecycle.a $(FS_LINK)
+# These leave out the store's libraries, which the front and the supervisor must not load.
+AUDIT_LINK = libaudit.a libfs.a $(BASE_LINK) $(JANSSON_LIBS)
+EGRESS_LINK = libegress.a libfs.a $(BASE_LINK) $(JANSSON_LIBS) $(EVENT_LIBS)
+EXEC_LINK = libexec.a $(AUDIT_LINK) $(EVENT_LIBS)
+SANDBOX_LINK = libsandbox.a libroot.a libegress.a libworkspace.a $(EXEC_LINK)
 
 pkglibexec_PROGRAMS =
 noinst_PROGRAMS =
@@ -32,10 +37,14 @@ include src/transfer/local.mk
 include src/shared/local.mk
 include src/fs/local.mk
 include src/lifecycle/local.mk
-include src/sandbox/inside.mk
-include src/sandbox/egress.mk
-include src/sandbox/exec.mk
+include src/sandbox/wire/local.mk
+include src/sandbox/init/local.mk
+include src/sandbox/audit/local.mk
+include src/sandbox/root/local.mk
+include src/sandbox/egress/local.mk
+include src/sandbox/exec/local.mk
 include src/sandbox/local.mk
+include src/sandbox/pod/local.mk
 include src/metrics/local.mk
 include src/protocol/local.mk
 include src/protocol/code_runner.mk

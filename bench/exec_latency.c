@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "sandbox/exec_client.h"
+#include "sandbox/exec/client.h"
 
 int main(int argc, char **argv)
 {

@@ -3,7 +3,7 @@
 #include <event2/util.h>
 
 #include "base/cleanup.h"
-#include "sandbox/target.h"
+#include "sandbox/egress/target.h"
 
 int open_listener(const char *place, int usual_port, struct afs_error *err)
 {

@@ -8,25 +8,21 @@ FRONT_COMMANDS += tools/sandbox_manage.c tools/sandbox_options.c tools/sandbox_o
 
 pkglibexec_PROGRAMS += agentfs
 agentfs_SOURCES = $(COMMAND_LINE) $(FRONT_COMMANDS) tools/front.c
-agentfs_LDADD = libsandbox.a libworkspace.a $(EXEC_LINK)
+agentfs_LDADD = $(SANDBOX_LINK)
 
 pkglibexec_PROGRAMS += agentfs-main
-agentfs_main_SOURCES = $(TOOLS_COMMON) $(FRONT_COMMANDS) tools/agentfs.c tools/ls.c tools/mounted.c
-agentfs_main_SOURCES += tools/drain.c tools/fsck.c tools/status.c
-agentfs_main_SOURCES += tools/cat.c tools/export.c
-agentfs_main_SOURCES += tools/diff.c tools/diff_output.c tools/diff_output.h
-agentfs_main_SOURCES += tools/retire.c
-agentfs_main_SOURCES += tools/doctor.c
-agentfs_main_SOURCES += tools/sweep.c
-agentfs_main_SOURCES += tools/import.c tools/import_report.h tools/sandbox_create.c
-agentfs_main_SOURCES += tools/history.c tools/progress.c tools/progress.h tools/session.c
-agentfs_main_SOURCES += tools/refresh.c
-agentfs_main_SOURCES += tools/proxy.c
-agentfs_main_SOURCES += tools/pod.c
-agentfs_main_SOURCES += tools/listener.c tools/listener.h tools/metrics.c
-agentfs_main_SOURCES += tools/locks.c
-agentfs_main_SOURCES += tools/protocol.c tools/serve.c
-agentfs_main_LDADD = libmetrics.a $(EVENT_HTTP_LIBS) libprotocol.a libsandbox.a libexec.a libinside.a $(EGRESS_LINK) $(LIFECYCLE_LINK) $(ARCHIVE_LIBS) $(GIT2_LIBS)
+agentfs_main_SOURCES = $(TOOLS_COMMON) $(FRONT_COMMANDS) \
+	tools/agentfs.c tools/cat.c tools/diff.c tools/diff_output.c tools/diff_output.h tools/doctor.c \
+	tools/drain.c tools/export.c tools/fsck.c tools/history.c tools/import.c tools/import_report.h \
+	tools/listener.c tools/listener.h tools/locks.c tools/ls.c tools/metrics.c tools/mounted.c \
+	tools/pod.c tools/progress.c tools/progress.h tools/protocol.c tools/proxy.c tools/refresh.c \
+	tools/retire.c tools/sandbox_create.c tools/serve.c tools/session.c tools/status.c tools/sweep.c
+agentfs_main_LDADD = libmetrics.a libprotocol.a libpod.a $(SANDBOX_LINK) $(LIFECYCLE_LINK) \
+	$(EVENT_HTTP_LIBS) $(ARCHIVE_LIBS) $(GIT2_LIBS)
+
+pkglibexec_PROGRAMS += agentfs-supervisor
+agentfs_supervisor_SOURCES = tools/supervisor.c
+agentfs_supervisor_LDADD = $(SANDBOX_LINK)
 
 pkglibexec_PROGRAMS += mount.agentfs
 mount_agentfs_SOURCES = $(TOOLS_COMMON) tools/goofys.c tools/goofys.h tools/mount_helper.c

@@ -1,9 +1,9 @@
 /* The commands that run in a Kubernetes pod, or for one. */
 #include <stdlib.h>
 
-#include "sandbox/pod_volume.h"
-#include "sandbox/root.h"
-#include "sandbox/sidecar.h"
+#include "sandbox/pod/sidecar.h"
+#include "sandbox/pod/volume.h"
+#include "sandbox/root/root.h"
 #include "sandbox_options.h"
 
 #define DRAIN_TIMEOUT_MS 60000

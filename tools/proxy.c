@@ -8,8 +8,8 @@
 #include "base/units.h"
 #include "cli.h"
 #include "listener.h"
-#include "sandbox/network.h"
-#include "sandbox/proxy.h"
+#include "sandbox/egress/network.h"
+#include "sandbox/egress/proxy.h"
 
 static const char *listen_at;
 static GPtrArray *allow, *deny;

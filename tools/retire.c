@@ -3,8 +3,8 @@
 
 #include "cli.h"
 #include "lifecycle/purge.h"
-#include "sandbox/audit.h"
-#include "sandbox/command_log.h"
+#include "sandbox/audit/audit.h"
+#include "sandbox/audit/command_log.h"
 
 #define SURVIVORS_SHOWN 100
 

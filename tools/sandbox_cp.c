@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "sandbox/exec_tools.h"
+#include "sandbox/exec/tools.h"
 #include "sandbox_exec.h"
 
 static uint64_t size_max = 10 * AFS_GIB;

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "import_report.h"
-#include "sandbox/exec_client.h"
-#include "sandbox/network.h"
+#include "sandbox/egress/network.h"
+#include "sandbox/exec/client.h"
 #include "sandbox/prepare.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox_exec.h"

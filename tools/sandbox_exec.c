@@ -8,7 +8,7 @@
 #include <termios.h>
 
 #include "base/units.h"
-#include "sandbox/exec_client.h"
+#include "sandbox/exec/client.h"
 #include "sandbox/spec.h"
 #include "workspace/session_id.h"
 

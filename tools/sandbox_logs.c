@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "fs/control.h"
-#include "sandbox/command_log.h"
-#include "sandbox/exec_history.h"
+#include "sandbox/audit/command_log.h"
+#include "sandbox/exec/history.h"
 #include "sandbox_exec.h"
 
 enum {

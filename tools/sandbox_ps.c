@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "sandbox/exec_tools.h"
+#include "sandbox/exec/tools.h"
 #include "sandbox_exec.h"
 
 static void print_process(const json_t *process)

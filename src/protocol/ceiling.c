@@ -1,7 +1,7 @@
 #include "protocol/ceiling.h"
 
 #include "base/bytes.h"
-#include "sandbox/pod_files.h"
+#include "sandbox/wire/pod_files.h"
 #include "workspace/session_id.h"
 
 #define SESSION_PREFIX_MAX 64 /* leaves room for the rest of an id */

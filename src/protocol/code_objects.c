@@ -7,8 +7,8 @@
 
 #include "base/io.h"
 #include "base/system.h"
-#include "sandbox/exec_client.h"
-#include "sandbox/exec_tools.h"
+#include "sandbox/exec/client.h"
+#include "sandbox/exec/tools.h"
 #include "sandbox/sandboxes.h"
 #include "shared/upload.h"
 

@@ -3,7 +3,7 @@
 #include "protocol/handlers.h"
 #include "protocol/output_guard.h"
 #include "protocol/results.h"
-#include "sandbox/exec_client.h"
+#include "sandbox/exec/client.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define REFUSED_IN_PYTHON "os.system", "subprocess", "socket", "eval", "exec", "__import__"

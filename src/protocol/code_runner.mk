@@ -13,4 +13,4 @@ src/protocol/code_guard.inc: src/protocol/code_guard.py
 
 check_PROGRAMS += tests/unit/test_code_runner
 TESTS += tests/unit/test_code_runner
-tests_unit_test_code_runner_LDADD = libprotocol.a libinside.a $(EGRESS_LINK) $(CMOCKA_LIBS)
+tests_unit_test_code_runner_LDADD = libprotocol.a libaudit.a $(EGRESS_LINK) $(CMOCKA_LIBS)

@@ -2,8 +2,8 @@
 #include "protocol/handlers.h"
 #include "protocol/output_guard.h"
 #include "protocol/results.h"
-#include "sandbox/command_log.h"
-#include "sandbox/exec_history.h"
+#include "sandbox/audit/command_log.h"
+#include "sandbox/exec/history.h"
 
 #define BASH "/bin/bash"   /* in full, since env_vars may set PATH */
 #define MARGIN_BYTES 16384 /* holds a private key */

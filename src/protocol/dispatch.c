@@ -6,8 +6,8 @@
 #include "protocol/message.h"
 #include "protocol/pin.h"
 #include "protocol/wording.h"
-#include "sandbox/audit.h"
-#include "sandbox/exec_client.h"
+#include "sandbox/audit/audit.h"
+#include "sandbox/exec/client.h"
 #include "sandbox/sandboxes.h"
 
 #define KNOWN_MAX 256

@@ -8,7 +8,7 @@
 #include "base/io.h"
 #include "protocol/handlers.h"
 #include "protocol/results.h"
-#include "sandbox/wire.h"
+#include "sandbox/wire/wire.h"
 
 #define ANSWER_BYTES_MAX (16 * AFS_MIB)
 #define DECIMAL(number) decimal((char[24]){ 0 }, (uint64_t)(number))

@@ -5,7 +5,7 @@
 #include "fs/session_log.h"
 #include "protocol/handlers.h"
 #include "protocol/results.h"
-#include "sandbox/exec_history.h"
+#include "sandbox/exec/history.h"
 #include "workspace/history.h"
 #include "workspace/log.h"
 

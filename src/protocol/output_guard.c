@@ -1,7 +1,7 @@
 #include "protocol/output_guard.h"
 
-#include "sandbox/address.h"
-#include "sandbox/redact.h"
+#include "sandbox/audit/redact.h"
+#include "sandbox/egress/address.h"
 
 enum kind {
 	KIND_NONE,

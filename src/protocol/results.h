@@ -2,7 +2,7 @@
 #pragma once
 
 #include "protocol/tool.h"
-#include "sandbox/exec_client.h"
+#include "sandbox/exec/client.h"
 
 #define AFS_TOOL_BEFORE "before:" /* and a command's id name the state of the workspace that it found */
 #define AFS_TOOL_AFTER "after:"

@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 
 #include "lifecycle/doctor_checks.h"
+#include "sandbox/root/scratch.h"
 #include "sandbox/runtime.h"
-#include "sandbox/scratch.h"
 
 #define OLDEST_KERNEL "5.10"
 

@@ -1,6 +1,10 @@
 noinst_LIBRARIES += libsandbox.a
 libsandbox_a_SOURCES = \
-	src/sandbox/cgroup.c src/sandbox/cgroup.h src/sandbox/cgroup_internal.h src/sandbox/cgroup_place.c \
+	src/sandbox/cgroup.c src/sandbox/cgroup.h \
+	src/sandbox/cgroup_internal.h \
+	src/sandbox/cgroup_place.c \
+	src/sandbox/child_mount.c src/sandbox/child_mount.h \
+	src/sandbox/doctor_host.c src/sandbox/doctor_host.h \
 	src/sandbox/oci.c src/sandbox/oci.h \
 	src/sandbox/prepare.c src/sandbox/prepare.h \
 	src/sandbox/registry.c src/sandbox/registry.h \
@@ -10,15 +14,6 @@ libsandbox_a_SOURCES = \
 	src/sandbox/spec.c src/sandbox/spec.h \
 	src/sandbox/stage.c src/sandbox/stage.h \
 	src/sandbox/supervisor.c src/sandbox/supervisor.h \
-	src/sandbox/supervisor_control.c src/sandbox/supervisor_internal.h \
-	src/sandbox/warden.c \
-	src/sandbox/child_mount.c src/sandbox/child_mount.h
-
-pkglibexec_PROGRAMS += agentfs-supervisor
-agentfs_supervisor_SOURCES = tools/supervisor.c
-agentfs_supervisor_LDADD = libsandbox.a libegress.a $(EXEC_LINK)
-libsandbox_a_SOURCES += src/sandbox/doctor_host.c src/sandbox/doctor_host.h
-libsandbox_a_SOURCES += src/sandbox/log_tail.c src/sandbox/log_tail.h src/sandbox/pod_files.h
-libsandbox_a_SOURCES += src/sandbox/pod_node.c src/sandbox/pod_volume.c src/sandbox/pod_volume.h
-libsandbox_a_SOURCES += src/sandbox/sidecar.c src/sandbox/sidecar.h
-libsandbox_a_SOURCES += src/sandbox/pod_network.c src/sandbox/pod_network.h
+	src/sandbox/supervisor_control.c \
+	src/sandbox/supervisor_internal.h \
+	src/sandbox/warden.c

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "sandbox/root.h"
-#include "sandbox/seccomp.h"
+#include "sandbox/root/root.h"
+#include "sandbox/root/seccomp.h"
 #include "sandbox/share.h"
 
 #define MASKED                                                                                               \

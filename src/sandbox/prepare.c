@@ -2,9 +2,9 @@
 
 #include "base/parallel.h"
 #include "fs/import.h"
-#include "sandbox/exec_client.h"
-#include "sandbox/image.h"
-#include "sandbox/network.h"
+#include "sandbox/egress/network.h"
+#include "sandbox/exec/client.h"
+#include "sandbox/root/image.h"
 #include "sandbox/runtime.h"
 #include "sandbox/sandboxes.h"
 #include "sandbox/share.h"

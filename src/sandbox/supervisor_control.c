@@ -3,11 +3,11 @@
 #include <sys/eventfd.h>
 
 #include "base/system.h"
-#include "sandbox/audit.h"
-#include "sandbox/exec_service.h"
-#include "sandbox/network.h"
-#include "sandbox/proxy.h"
-#include "sandbox/root.h"
+#include "sandbox/audit/audit.h"
+#include "sandbox/egress/network.h"
+#include "sandbox/egress/proxy.h"
+#include "sandbox/exec/service.h"
+#include "sandbox/root/root.h"
 #include "sandbox/supervisor_internal.h"
 
 typedef int loop_step(struct afs_supervisor *sup, const json_t *request, json_t *reply,

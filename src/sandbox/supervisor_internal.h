@@ -4,7 +4,7 @@
 #include <event2/event.h>
 
 #include "sandbox/cgroup.h"
-#include "sandbox/exec_service.h"
+#include "sandbox/exec/service.h"
 #include "sandbox/share.h"
 #include "sandbox/stage.h"
 

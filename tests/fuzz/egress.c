@@ -1,9 +1,9 @@
 /* What a sandbox, a server and an operator can give the proxy. */
 #include "fs/control.h"
 #include "fuzz.h"
-#include "sandbox/http_message.h"
-#include "sandbox/rules.h"
-#include "sandbox/tls_hello.h"
+#include "sandbox/egress/http_message.h"
+#include "sandbox/egress/rules.h"
+#include "sandbox/egress/tls_hello.h"
 
 static void check_canonical(const struct afs_target *target)
 {

@@ -5,11 +5,11 @@
 
 #include "fs/control_wire.h"
 #include "fuzz.h"
-#include "sandbox/audit.h"
-#include "sandbox/copy_stream.h"
-#include "sandbox/exec_client.h"
-#include "sandbox/exec_service.h"
-#include "sandbox/wire.h"
+#include "sandbox/audit/audit.h"
+#include "sandbox/exec/client.h"
+#include "sandbox/exec/service.h"
+#include "sandbox/wire/copy_stream.h"
+#include "sandbox/wire/wire.h"
 
 #define TURNS 8
 

@@ -1,8 +1,8 @@
 /* What a sandbox's commands print. */
 #include "fs/control.h"
 #include "fuzz.h"
-#include "sandbox/capture.h"
-#include "sandbox/redact.h"
+#include "sandbox/audit/capture.h"
+#include "sandbox/audit/redact.h"
 
 FUZZ_TARGET(output)
 {

@@ -7,8 +7,8 @@
 #include "base/io.h"
 #include "base/system.h"
 #include "fs/control.h"
-#include "sandbox/audit.h"
-#include "sandbox/redact.h"
+#include "sandbox/audit/audit.h"
+#include "sandbox/audit/redact.h"
 
 #define GONE "[REDACTED]"
 /* Joined to a prefix here, so that scanners find no key in this file. */

@@ -5,7 +5,7 @@
 #include <cmocka.h>
 
 #include "fs/control.h"
-#include "sandbox/capture.h"
+#include "sandbox/audit/capture.h"
 
 static json_t *report_on(const GString *out, const GString *errors, GRand *random)
 {

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 
 #include "base/io.h"
-#include "sandbox/command_log.h"
+#include "sandbox/audit/command_log.h"
 
 static char *state_dir;
 static struct afs_error err;

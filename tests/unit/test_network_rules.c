@@ -1,7 +1,7 @@
 /* Addresses, names and rules, as pure functions: nothing here opens a socket. */
 #include "fs/control.h"
-#include "sandbox/network.h"
-#include "sandbox/rules.h"
+#include "sandbox/egress/network.h"
+#include "sandbox/egress/rules.h"
 #include "store_support.h"
 
 #define PUBLIC "8.0.0.1"

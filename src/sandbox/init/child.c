@@ -8,9 +8,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "sandbox/copy_stream.h"
 #include "sandbox/init/files.h"
 #include "sandbox/init/init.h"
+#include "sandbox/wire/copy_stream.h"
 
 static _Noreturn void give_up(uint32_t step)
 {

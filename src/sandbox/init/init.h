@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "sandbox/wire.h"
+#include "sandbox/wire/wire.h"
 
 enum {
 	INIT_OUTPUTS = 2

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "sandbox/init/files.h"
-#include "sandbox/wire.h"
+#include "sandbox/wire/wire.h"
 
 enum {
 	DEPTH_MAX = 256,

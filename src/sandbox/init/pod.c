@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "sandbox/init/init.h"
-#include "sandbox/pod_files.h"
+#include "sandbox/wire/pod_files.h"
 
 enum {
 	RETRY_NS = 50000000,
