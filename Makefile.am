@@ -16,9 +16,9 @@ SHARED_LINK = libshared.a $(WORKSPACE_LINK)
 FS_LINK = libfs.a libshared.a $(TRANSFER_LINK) $(FUSE_LIBS)
 LIFECYCLE_LINK = liblifecycle.a $(FS_LINK)
 # These leave out the store's libraries, which the front and the supervisor must not load.
-AUDIT_LINK = libaudit.a libfs.a $(BASE_LINK) $(JANSSON_LIBS)
-EGRESS_LINK = libegress.a libfs.a $(BASE_LINK) $(JANSSON_LIBS) $(EVENT_LIBS)
-EXEC_LINK = libexec.a $(AUDIT_LINK) $(EVENT_LIBS)
+AUDIT_LINK = libaudit.a $(BASE_LINK) $(JANSSON_LIBS)
+EGRESS_LINK = libegress.a $(BASE_LINK) $(JANSSON_LIBS) $(EVENT_LIBS)
+EXEC_LINK = libexec.a libfs.a $(AUDIT_LINK) $(EVENT_LIBS)
 SANDBOX_LINK = libsandbox.a libroot.a libegress.a libworkspace.a $(EXEC_LINK)
 
 pkglibexec_PROGRAMS =

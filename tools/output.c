@@ -58,7 +58,7 @@ json_t *texts_to_json(const GPtrArray *texts)
 
 const char *text_of(const json_t *object, const char *name)
 {
-	const char *text = json_string_value(json_object_get(object, name));
+	const char *text = afs_json_string(object, name);
 
 	return text ? text : "";
 }

@@ -2,9 +2,12 @@ noinst_LIBRARIES += libbase.a
 libbase_a_SOURCES = \
 	src/base/bytes.h \
 	src/base/cleanup.h \
+	src/base/conflict_name.c src/base/conflict_name.h \
+	src/base/content_type.c src/base/content_type.h \
 	src/base/error.c src/base/error.h \
 	src/base/git_name.c src/base/git_name.h \
 	src/base/io.c src/base/io.h \
+	src/base/json.c src/base/json.h \
 	src/base/log.c src/base/log.h \
 	src/base/parallel.c src/base/parallel.h \
 	src/base/program.c src/base/program.h \
@@ -17,5 +20,3 @@ check_PROGRAMS += $(BASE_TESTS)
 TESTS += $(BASE_TESTS)
 tests_unit_test_settings_LDADD = $(BASE_LINK) $(CMOCKA_LIBS)
 tests_unit_test_units_LDADD = $(BASE_LINK) $(CMOCKA_LIBS)
-libbase_a_SOURCES += src/base/conflict_name.c src/base/conflict_name.h
-libbase_a_SOURCES += src/base/content_type.c src/base/content_type.h

@@ -3,21 +3,17 @@
  * reply with "error" and "errno" is a failure. Only root and the daemon's own user are served. */
 #pragma once
 
-#include <jansson.h>
 #include <stdbool.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "store/store.h"
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
 /* A request's member of this name is a file descriptor, which travels with it. The command gets its own copy
  * under the same name, open until it returns. */
 #define AFS_CONTROL_DESCRIPTOR "descriptor"
 
-/* A JSON string for any bytes: what is not UTF-8 is replaced. NULL gives null. */
-json_t *afs_json_text(const char *text);
 /* A new object of the counts by verb. */
 json_t *afs_json_requests(const struct afs_store_stats *stats);
 

@@ -22,7 +22,7 @@ struct afs_control {
 static int run_command(struct afs_control *control, const json_t *request, json_t *reply,
 		       struct afs_error *err)
 {
-	const char *name = json_string_value(json_object_get(request, "command"));
+	const char *name = afs_json_string(request, "command");
 
 	for (const struct afs_control_command *command = control->commands; command->name; command++)
 		if (g_strcmp0(command->name, name) == 0)

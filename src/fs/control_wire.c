@@ -8,13 +8,6 @@
 
 #define MESSAGE_BYTES_MAX AFS_MIB
 
-json_t *afs_json_text(const char *text)
-{
-	g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
-
-	return valid ? json_string(valid) : json_null();
-}
-
 void afs_control_set_timeout(int fd, int seconds)
 {
 	struct timeval limit = { .tv_sec = seconds };

@@ -118,7 +118,7 @@ static const struct {
 
 int afs_edit_run(struct afs_edit *edit, const json_t *request, json_t *reply, struct afs_error *err)
 {
-	const char *name = json_string_value(json_object_get(request, "edit"));
+	const char *name = afs_json_string(request, "edit");
 
 	for (size_t i = 0; i < G_N_ELEMENTS(edits); i++) {
 		if (g_strcmp0(edits[i].name, name) != 0)

@@ -249,7 +249,7 @@ int afs_host_edit(const struct afs_host *host, const char *session, bool may_cre
 	if (rc == -AFS_NOT_THE_WRITER)
 		rc = edit_here(host, session, may_create, request, ret, err);
 
-	const char *unpublished = rc == 0 ? json_string_value(json_object_get(*ret, "output_error")) : NULL;
+	const char *unpublished = rc == 0 ? afs_json_string(*ret, "output_error") : NULL;
 
 	if (unpublished)
 		afs_log("session %s: %s", session, unpublished);

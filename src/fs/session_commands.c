@@ -38,7 +38,7 @@ static int run_sync(void *arg, G_GNUC_UNUSED const json_t *request, json_t *repl
 /* A command that names a session, and not a mount, tries each daemon that might have it. */
 static int check_is_writer(const struct afs_daemon *daemon, const json_t *request, struct afs_error *err)
 {
-	const char *store = json_string_value(json_object_get(request, "store_identity"));
+	const char *store = afs_json_string(request, "store_identity");
 
 	if (daemon->read_only || g_strcmp0(store, daemon->config.store->identity) != 0)
 		return afs_fail(err, AFS_NOT_THE_WRITER, "this daemon does not write that session");
@@ -67,7 +67,7 @@ static bool has_waited_enough(void *arg)
 static int run_commit(void *arg, const json_t *request, json_t *reply, struct afs_error *err)
 {
 	struct afs_daemon *daemon = arg;
-	const char *label = json_string_value(json_object_get(request, "label"));
+	const char *label = afs_json_string(request, "label");
 	int64_t wait_ms = json_integer_value(json_object_get(request, "wait_ms"));
 	struct bounded_wait wait = { daemon, afs_system.monotonic_ms() + CLAMP(wait_ms, 0, AFS_DAY_MS) };
 	struct afs_call call = { .may_wait = true, .abandoned = has_waited_enough, .arg = &wait };

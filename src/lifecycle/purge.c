@@ -18,11 +18,10 @@ static int refuse_if_mounted_as(const struct afs_host *host, const char *label, 
 
 		if (rc == -ETIMEDOUT)
 			return afs_fail(err, EBUSY, "its daemon on this host is silent: see agentfs status");
-		if (rc == 0 &&
-		    g_strcmp0(json_string_value(json_object_get(status, "store")), host->store->url) == 0)
+		if (rc == 0 && g_strcmp0(afs_json_string(status, "store"), host->store->url) == 0)
 			return afs_fail(err, EBUSY,
 					"it is mounted at %s: unmount it first, or end its sandbox",
-					json_string_value(json_object_get(status, "mount_point")) ?: "?");
+					afs_json_string(status, "mount_point") ?: "?");
 	}
 	return 0;
 }

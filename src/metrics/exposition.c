@@ -27,7 +27,7 @@ static char *labels_of(const json_t *object, const char *const *names)
 	for (; *names; names++) {
 		g_autofree char *before = labels;
 
-		labels = with_label(before, *names, json_string_value(json_object_get(object, *names)));
+		labels = with_label(before, *names, afs_json_string(object, *names));
 	}
 	return labels;
 }

@@ -135,8 +135,7 @@ static int ask_sandbox(void *arg, size_t index, struct afs_error *err)
 {
 	const struct sandbox_survey *survey = arg;
 	json_t *sandbox = json_array_get(survey->sandboxes, index);
-	g_autofree char *dir =
-		afs_sandbox_dir(survey->state_dir, json_string_value(json_object_get(sandbox, "sandbox")));
+	g_autofree char *dir = afs_sandbox_dir(survey->state_dir, afs_json_string(sandbox, "sandbox"));
 	g_autoptr(json_t) description = NULL;
 	g_autoptr(json_t) stats = NULL;
 	pid_t pid = 0;

@@ -52,7 +52,7 @@ static int learn_sandbox(struct afs_code_objects *objects, struct afs_error *err
 
 	if (afs_sandbox_ask(call->state_dir, call->sandbox_id, "inspect", &sandbox, err) < 0)
 		return afs_error_result(err);
-	if (g_strcmp0(json_string_value(json_object_get(sandbox, "store")), call->host->store->url) != 0)
+	if (g_strcmp0(afs_json_string(sandbox, "store"), call->host->store->url) != 0)
 		return afs_fail(err, EPERM, "the sandbox uses another store than this server: give no URIs");
 	objects->bytes_max = (uint64_t)json_integer_value(
 		json_object_get(json_object_get(sandbox, "limits"), "tmp_size_bytes"));
@@ -216,7 +216,7 @@ static int confirm_published(const struct afs_code_objects *objects, const json_
 
 	if (!json_is_true(json_object_get(result, "durable")))
 		return afs_fail(err, EIO, "it may not be in the store: %s",
-				json_string_value(json_object_get(result, "why_not_durable")));
+				afs_json_string(result, "why_not_durable"));
 	if (uri->is_folder) {
 		*ret = json_pack("{s:o}", "uri", afs_json_text(uri->text));
 		return 0;

@@ -62,7 +62,7 @@ static char *read_snippet(const struct afs_tool_call *call, const struct languag
 
 static const char *text_in(const json_t *result, const char *name)
 {
-	return json_string_value(json_object_get(result, name));
+	return afs_json_string(result, name);
 }
 
 static int check_python(const struct afs_tool_call *call, const char *snippet, struct afs_error *err)

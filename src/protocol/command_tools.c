@@ -10,8 +10,7 @@
 
 static bool lacks_bash(const json_t *result)
 {
-	return g_str_has_prefix(json_string_value(json_object_get(result, "error")) ?: "",
-				"cannot run " BASH);
+	return g_str_has_prefix(afs_json_string(result, "error") ?: "", "cannot run " BASH);
 }
 
 int afs_tool_run_command(struct afs_tool_call *call, json_t **ret, struct afs_error *err)
@@ -141,8 +140,7 @@ int afs_tool_read_output(struct afs_tool_call *call, json_t **ret, struct afs_er
 
 	g_autoptr(json_t) shown = afs_tool_page(call, "content", page);
 
-	if (call->ceiling->redacts_output &&
-	    afs_command_is_snippet(json_string_value(json_object_get(command, "command"))) &&
+	if (call->ceiling->redacts_output && afs_command_is_snippet(afs_json_string(command, "command")) &&
 	    redact_page(call, shown, err) < 0)
 		return afs_error_result(err);
 	*ret = g_steal_pointer(&shown);

@@ -49,8 +49,8 @@ static json_int_t take_number(struct answer *answer)
 static int check_end(const json_t *result, struct afs_error *err)
 {
 	int status = (int)json_integer_value(json_object_get(result, "exit_code"));
-	const char *error = json_string_value(json_object_get(result, "error"));
-	const char *printed = json_string_value(json_object_get(result, "stderr"));
+	const char *error = afs_json_string(result, "error");
+	const char *printed = afs_json_string(result, "stderr");
 
 	if (status == 0)
 		return 0;

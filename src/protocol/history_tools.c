@@ -102,7 +102,7 @@ int afs_tool_history(struct afs_tool_call *call, json_t **ret, struct afs_error 
 		json_t *commit =
 			afs_tool_pick(json_array_get(all, i),
 				      (const char *[]){ "commit", "time", "label", "snapshots", NULL });
-		const char *label = json_string_value(json_object_get(commit, "label"));
+		const char *label = afs_json_string(commit, "label");
 
 		json_object_set(commit, "command",
 				json_object_get(json_object_get(commands, label), "command"));

@@ -15,7 +15,7 @@ static int ask_writer(const struct afs_host *host, const char *session, const ch
 
 	if (afs_host_edit(host, session, false, request, &reply, err) < 0)
 		return afs_error_result(err);
-	*ret = g_strdup(json_string_value(json_object_get(reply, "protocol_version")));
+	*ret = g_strdup(afs_json_string(reply, "protocol_version"));
 	return 0;
 }
 

@@ -12,7 +12,7 @@ static void rename_member(json_t *object, const char *from, const char *to)
 
 void afs_tool_adopt_result(json_t *result)
 {
-	const char *id = json_string_value(json_object_get(result, "id"));
+	const char *id = afs_json_string(result, "id");
 
 	json_object_set_new(result, "undo", json_sprintf(AFS_TOOL_BEFORE "%s", id));
 	rename_member(result, "id", "command_id");

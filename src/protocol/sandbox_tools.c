@@ -140,8 +140,7 @@ int afs_tool_sandbox_list(struct afs_tool_call *call, json_t **ret, G_GNUC_UNUSE
 	for (size_t i = 0; i < json_array_size(list); i++) {
 		g_autoptr(json_t) all = describe(json_array_get(list, i));
 
-		if (!afs_ceiling_reaches(call->ceiling,
-					 json_string_value(json_object_get(all, "sandbox_id")) ?: ""))
+		if (!afs_ceiling_reaches(call->ceiling, afs_json_string(all, "sandbox_id") ?: ""))
 			continue;
 		json_array_append_new(shown,
 				      afs_tool_pick(all, (const char *[]){ "sandbox_id", "state", "started",
@@ -210,7 +209,7 @@ int afs_tool_fork(struct afs_tool_call *call, json_t **ret, struct afs_error *er
 
 	if (json_array_size(made) == 0)
 		return afs_fail(err, EIO, "no fork started: %s",
-				json_string_value(json_object_get(json_array_get(failed, 0), "error")));
+				afs_json_string(json_array_get(failed, 0), "error"));
 	*ret = json_pack("{s:s, s:O, s:o, s:o}", "source", call->sandbox_id, "commit",
 			 json_object_get(report, "commit"), "sandboxes", describe_all(made), "failed",
 			 describe_all(failed));

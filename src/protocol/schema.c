@@ -1,8 +1,9 @@
 #include "protocol/schema.h"
 
 #include <math.h>
+#include <stdbool.h>
 
-#include "fs/control.h"
+#include "base/json.h"
 
 #define EXACT_INTEGER_MAX 0x1p53
 #define KIND(type) (1U << (type))
@@ -59,11 +60,6 @@ static const struct kinds *find(const struct kinds *table, const char *name)
 	return table->name ? table : NULL;
 }
 
-static const char *text_of(const json_t *schema, const char *keyword)
-{
-	return json_string_value(json_object_get(schema, keyword));
-}
-
 static GRegex *compile(const char *pattern)
 {
 	return g_regex_new(pattern, G_REGEX_DOLLAR_ENDONLY, 0, NULL);
@@ -73,7 +69,7 @@ static int check(const json_t *schema, const char *where, json_t *value, struct 
 
 static int check_type(const json_t *schema, const char *where, const json_t *value, struct afs_error *err)
 {
-	const struct kinds *wanted = find(types, text_of(schema, "type")), *given = types;
+	const struct kinds *wanted = find(types, afs_json_string(schema, "type")), *given = types;
 
 	if (!wanted || wanted->kinds & KIND(json_typeof(value)))
 		return 0;
@@ -120,7 +116,7 @@ static int check_bounds(const json_t *schema, const char *least, const char *mos
 
 static int check_string(const json_t *schema, const char *where, const json_t *value, struct afs_error *err)
 {
-	const char *text = json_string_value(value), *pattern = text_of(schema, "pattern");
+	const char *text = json_string_value(value), *pattern = afs_json_string(schema, "pattern");
 	size_t size = json_string_length(value), characters = 0;
 
 	if (strlen(text) < size && !json_object_get(schema, "contentMediaType"))
@@ -134,8 +130,8 @@ static int check_string(const json_t *schema, const char *where, const json_t *v
 
 	if (regex && !g_regex_match_full(regex, text, (gssize)size, 0, 0, NULL, NULL))
 		return afs_fail(err, EINVAL, "%s must match %s%s%s", where, pattern,
-				text_of(schema, "description") ? ": " : "",
-				text_of(schema, "description") ?: "");
+				afs_json_string(schema, "description") ? ": " : "",
+				afs_json_string(schema, "description") ?: "");
 	return 0;
 }
 
@@ -144,7 +140,7 @@ static json_t *normalised(const json_t *schema, json_t *value)
 {
 	double real = json_real_value(value);
 
-	if (json_is_real(value) && g_strcmp0(text_of(schema, "type"), "integer") == 0 &&
+	if (json_is_real(value) && g_strcmp0(afs_json_string(schema, "type"), "integer") == 0 &&
 	    fabs(real) <= EXACT_INTEGER_MAX && (double)(json_int_t)real == real)
 		return json_integer((json_int_t)real);
 	return json_incref(value);
@@ -216,7 +212,7 @@ static int check_object(const json_t *schema, const char *where, json_t *object,
 			return afs_error_result(err);
 	for (size_t i = 0; i < json_array_size(required); i++) {
 		const char *name = json_string_value(json_array_get(required, i));
-		const char *description = text_of(json_object_get(properties, name), "description");
+		const char *description = afs_json_string(json_object_get(properties, name), "description");
 
 		if (!json_object_get(object, name))
 			return afs_fail(err, EINVAL, "%s%s%s is required%s%s", where, *where ? "." : "", name,

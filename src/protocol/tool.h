@@ -36,7 +36,7 @@ afs_tool_handler *afs_tool_find(const char *name);
 /* An argument, or NULL, 0 and false if it is absent. */
 static inline const char *afs_tool_text(const struct afs_tool_call *call, const char *name)
 {
-	return json_string_value(json_object_get(call->args, name));
+	return afs_json_string(call->args, name);
 }
 
 static inline int64_t afs_tool_integer(const struct afs_tool_call *call, const char *name)

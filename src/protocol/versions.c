@@ -21,7 +21,7 @@ static void free_version(void *arg)
 
 static const char *name_of(const json_t *tool)
 {
-	return json_string_value(json_object_get(tool, "name"));
+	return afs_json_string(tool, "name");
 }
 
 static const json_t *find_tool(const json_t *tools, const char *name)
@@ -171,7 +171,7 @@ int afs_protocol_check(const struct afs_protocol *version, const char *tool, jso
 			     err) < 0)
 		return afs_wrap(err, "%s", tool);
 
-	const char *id = json_string_value(json_object_get(args, "sandbox_id"));
+	const char *id = afs_json_string(args, "sandbox_id");
 
 	return id && afs_session_id_check(id, err) < 0 ? afs_wrap(err, "%s: sandbox_id", tool) : 0;
 }

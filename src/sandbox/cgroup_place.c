@@ -136,7 +136,7 @@ void afs_cgroup_free(struct afs_cgroup *cgroup)
 
 const char *afs_cgroup_dir(const struct afs_cgroup *cgroup, const char *controller)
 {
-	return json_string_value(json_object_get(cgroup->dirs, cgroup->v2 ? UNIFIED : controller));
+	return afs_json_string(cgroup->dirs, cgroup->v2 ? UNIFIED : controller);
 }
 
 const char *afs_cgroup_name(const struct afs_cgroup *cgroup)

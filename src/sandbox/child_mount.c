@@ -137,7 +137,7 @@ int afs_child_mount_await(struct afs_child_mount *mount, struct afs_error *err)
 	if (afs_mount_table_read(&table, err) < 0)
 		return afs_error_result(err);
 
-	const char *point = json_string_value(json_object_get(mount->description, "mount_point"));
+	const char *point = afs_json_string(mount->description, "mount_point");
 	const struct afs_mount *entry = point ? afs_mount_table_holding(table, point) : NULL;
 
 	if (!entry || !afs_mount_is_ours(entry))

@@ -285,7 +285,7 @@ static int make_root(struct afs_supervisor *sup, struct afs_error *err)
 	if (afs_root_create(&config, &sup->root, err) < 0)
 		return afs_error_result(err);
 
-	const char *root = json_string_value(json_object_get(sup->root, "root"));
+	const char *root = afs_json_string(sup->root, "root");
 
 	for (guint i = 0; i < sup->shares->len; i++)
 		if (afs_share_make_place(share_at(sup, i), root, err) < 0)

@@ -247,7 +247,7 @@ static int run_update(void *arg, const json_t *request, json_t *reply, struct af
 
 static bool asks_to_pause(const json_t *request)
 {
-	return g_strcmp0(json_string_value(json_object_get(request, "command")), "pause") == 0;
+	return g_strcmp0(afs_json_string(request, "command"), "pause") == 0;
 }
 
 static int note_frozen(struct afs_supervisor *sup, const json_t *request, json_t *reply,

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "fs/control.h"
 #include "sandbox/audit/redact.h"
 
 #define TEXT_BYTES_MAX (64 * AFS_KIB)
@@ -225,7 +225,7 @@ static void report_unlisted(struct afs_audit *audit)
 void afs_audit_connection(struct afs_audit *audit, json_t *fields)
 {
 	AFS_LOCKED(&audit->lock);
-	g_autofree char *event = g_strdup(json_string_value(json_object_get(fields, "event")));
+	g_autofree char *event = g_strdup(afs_json_string(fields, "event"));
 	int64_t now_ms = afs_system.monotonic_ms();
 	int64_t due_ms =
 		MAX(audit->connections_paid_ms, now_ms - (int64_t)CONNECTION_BURST * CONNECTION_INTERVAL_MS) +

@@ -1,6 +1,6 @@
 #include "sandbox/egress/network.h"
 
-#include "fs/control.h"
+#include "base/json.h"
 #include "sandbox/egress/presets.h"
 #include "sandbox/egress/rules.h"
 
@@ -132,7 +132,7 @@ int afs_network_resolve(const struct afs_network_request *request, json_t **ret,
 json_t *afs_network_describe(const json_t *network)
 {
 	json_t *copy = json_deep_copy(network) ?: json_object(), *names = json_array(), *value = NULL;
-	const char *name = NULL, *upstream = json_string_value(json_object_get(network, "upstream"));
+	const char *name = NULL, *upstream = afs_json_string(network, "upstream");
 	g_autoptr(GUri) uri = upstream ? g_uri_parse(upstream, G_URI_FLAGS_NONE, NULL) : NULL;
 
 	json_object_foreach(json_object_get(network, "env"), name, value)

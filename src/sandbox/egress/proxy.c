@@ -1,7 +1,7 @@
 #include <event2/listener.h>
 
+#include "base/json.h"
 #include "base/system.h"
-#include "fs/control.h"
 #include "sandbox/egress/proxy_internal.h"
 
 #define CONNECTIONS_MAX 256

@@ -1,5 +1,6 @@
 #include "sandbox/egress/rules.h"
 
+#include "base/json.h"
 #include "sandbox/egress/presets.h"
 
 #define RULES_MAX 4096
@@ -146,7 +147,7 @@ static GArray *new_rule_list(void)
 int afs_rules_new(const json_t *network, struct afs_rules **ret, struct afs_error *err)
 {
 	AFS_AUTO(afs_rules) *rules = g_new0(struct afs_rules, 1);
-	const char *upstream = json_string_value(json_object_get(network, "upstream"));
+	const char *upstream = afs_json_string(network, "upstream");
 
 	rules->allow = new_rule_list();
 	rules->deny = new_rule_list();

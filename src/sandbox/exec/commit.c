@@ -47,8 +47,8 @@ static void on_event(G_GNUC_UNUSED int fd, short what, void *arg)
 	if (rc == 0 && !reply)
 		return;
 
-	g_autoptr(json_t) outcome = afs_exec_commit_failure(
-		rc < 0 ? err.msg : json_string_value(json_object_get(reply, "error")));
+	g_autoptr(json_t) outcome =
+		afs_exec_commit_failure(rc < 0 ? err.msg : afs_json_string(reply, "error"));
 
 	json_object_update_existing(outcome, reply);
 	event_del(commit->event);

@@ -58,8 +58,8 @@ static int start_job(struct job *job, bool we_write, struct afs_error *err)
 
 static const char *complaint_of(const json_t *result)
 {
-	const char *error = json_string_value(json_object_get(result, "error"));
-	const char *printed = json_string_value(json_object_get(result, "stderr"));
+	const char *error = afs_json_string(result, "error");
+	const char *printed = afs_json_string(result, "stderr");
 
 	return error ?: printed && *printed ? printed : "it was killed inside the sandbox";
 }

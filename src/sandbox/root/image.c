@@ -8,7 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "fs/control.h"
+#include "base/json.h"
 #include "sandbox/root/image_layer.h"
 
 #define DOCUMENT_BYTES_MAX (4 * AFS_MIB)
@@ -32,7 +32,7 @@ static json_t *load(int dir_fd, const char *path)
 
 static const char *text_of(const json_t *object, const char *key)
 {
-	const char *text = json_string_value(json_object_get(object, key));
+	const char *text = afs_json_string(object, key);
 
 	return text ? text : "";
 }

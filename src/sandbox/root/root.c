@@ -7,7 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "fs/control.h"
+#include "base/json.h"
 #include "fs/mount_table.h"
 #include "sandbox/root/image.h"
 #include "sandbox/root/scratch.h"
