@@ -9,6 +9,7 @@ libbase_a_SOURCES = \
 	src/base/io.c src/base/io.h \
 	src/base/json.c src/base/json.h \
 	src/base/log.c src/base/log.h \
+	src/base/order.h \
 	src/base/parallel.c src/base/parallel.h \
 	src/base/program.c src/base/program.h \
 	src/base/settings.c src/base/settings.h src/base/settings_file.c src/base/settings_internal.h \

@@ -1,5 +1,6 @@
 #include "lifecycle/census.h"
 
+#include "base/order.h"
 #include "workspace/layout.h"
 
 #define WINDOW_MARKS 20000
@@ -13,11 +14,6 @@ struct census {
 	uint64_t listed;    /* in the window being read */
 	bool marks_ended;
 };
-
-static int compare_ids(const void *left, const void *right, void *unused G_GNUC_UNUSED)
-{
-	return strcmp(left, right);
-}
 
 static int add_mark(void *arg, const char *key, const struct afs_object_info *info,
 		    struct afs_error *err G_GNUC_UNUSED)
@@ -104,7 +100,7 @@ static int add_live(void *census, const char *key, const struct afs_object_info 
 
 int afs_census(struct afs_store *store, afs_sighting_visitor *visit, void *arg, struct afs_error *err)
 {
-	g_autoptr(GTree) window = g_tree_new_full(compare_ids, NULL, NULL, g_free);
+	g_autoptr(GTree) window = g_tree_new_full(afs_compare_string_keys, NULL, NULL, g_free);
 	g_autoptr(GString) last_mark = g_string_new(NULL);
 	struct census census = { store, visit, arg, window, last_mark, 0, false };
 	const struct afs_list list = { .prefix = AFS_LIVE_PREFIX, .visit = add_live, .arg = &census };

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/order.h"
 #include "workspace/dependents.h"
 
 struct leftover {
@@ -23,11 +24,6 @@ static void *fingerprint(const char *id, size_t length)
 	return GSIZE_TO_POINTER(XXH3_64bits(id, length) | 1); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static int compare_ids(const void *left, const void *right, void *unused G_GNUC_UNUSED)
-{
-	return strcmp(left, right);
-}
-
 static void leftover_free(void *arg)
 {
 	struct leftover *leftover = arg;
@@ -43,7 +39,7 @@ struct afs_leftovers *afs_leftovers_new(struct afs_store *store)
 	leftovers->store = store;
 	g_mutex_init(&leftovers->lock);
 	leftovers->present = g_hash_table_new(NULL, NULL);
-	leftovers->added = g_tree_new_full(compare_ids, NULL, g_free, leftover_free);
+	leftovers->added = g_tree_new_full(afs_compare_string_keys, NULL, g_free, leftover_free);
 	return leftovers;
 }
 

@@ -3,15 +3,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/order.h"
 #include "fs/mount_table.h"
 #include "workspace/salvage.h"
 
 #define QUERIES_AT_ONCE 128
-
-static int compare_paths(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
 
 /* The paths in a folder, sorted. One that does not exist has none. */
 static int list_folder(const char *parent, const char *name, GPtrArray **ret, struct afs_error *err)
@@ -25,7 +21,7 @@ static int list_folder(const char *parent, const char *name, GPtrArray **ret, st
 	*ret = g_ptr_array_new_with_free_func(g_free);
 	while (dir && (name = g_dir_read_name(dir)))
 		g_ptr_array_add(*ret, g_build_filename(folder, name, NULL));
-	g_ptr_array_sort(*ret, compare_paths);
+	g_ptr_array_sort(*ret, afs_compare_string_elements);
 	return 0;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/order.h"
 #include "sandbox/cgroup.h"
 
 /* -1 with errno if it cannot be had. */
@@ -33,11 +34,6 @@ int afs_registry_release(const char *dir, int fd, struct afs_error *err)
 	return afs_remove_tree(dir) < 0 ? afs_fail_errno(err, "remove %s", dir) : 0;
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* With the parent locked, since a new directory is not yet held. */
 static GPtrArray *sweep(const char *parent)
 {
@@ -54,7 +50,7 @@ static GPtrArray *sweep(const char *parent)
 		else if (fd >= 0 && afs_registry_release(dir, fd, &err) < 0)
 			afs_log("what is left of sandbox %s: %s", id, err.msg);
 	}
-	g_ptr_array_sort(ids, compare_ids);
+	g_ptr_array_sort(ids, afs_compare_string_elements);
 	return ids;
 }
 

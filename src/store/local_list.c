@@ -1,3 +1,4 @@
+#include "base/order.h"
 #include "store/local.h"
 
 #include <dirent.h>
@@ -39,11 +40,6 @@ static bool is_wanted(const struct afs_list *list, const char *key)
 	return !list->directories && g_str_has_suffix(key, "/") && g_str_has_prefix(list->start_after, key);
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* A folder's key ends in '/', so that it sorts as the keys inside it do. */
 static int read_keys(const struct walk *walk, DIR *dir, GPtrArray *keys)
 {
@@ -60,7 +56,7 @@ static int read_keys(const struct walk *walk, DIR *dir, GPtrArray *keys)
 	}
 	if (errno)
 		return walk_fail(walk, errno);
-	g_ptr_array_sort(keys, compare_keys);
+	g_ptr_array_sort(keys, afs_compare_string_elements);
 	return 0;
 }
 
