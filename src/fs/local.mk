@@ -24,6 +24,7 @@ libfs_a_SOURCES = \
 	src/fs/session_commands.c src/fs/session_daemon.c \
 	src/fs/shared_daemon.c src/fs/shared_files.c src/fs/shared_flock.c src/fs/shared_fs.h \
 	src/fs/shared_directories.c src/fs/shared_names.c src/fs/shared_nodes.c \
+	src/fs/shared_attributes.c src/fs/shared_reads.c \
 	src/fs/spin.c src/fs/spin.h
 
 FS_TESTS = \

@@ -67,6 +67,8 @@ static int open_shared(struct afs_daemon *daemon, struct afs_loop_config *loop, 
 	afs_add_shared_name_ops(&loop->ops);
 	afs_add_shared_directory_ops(&loop->ops);
 	afs_add_shared_file_ops(&loop->ops);
+	afs_add_shared_read_ops(&loop->ops);
+	afs_add_shared_attribute_ops(&loop->ops);
 	/* Otherwise the kernel keeps flock among this mount's users. */
 	if (fs->drafts)
 		afs_add_shared_flock_ops(&loop->ops);

@@ -1,8 +1,7 @@
-/* A shared mount's callbacks for open files and attributes. */
+/* A shared mount's callbacks that open, write and close files. */
 #include <fcntl.h>
 
 #include "base/log.h"
-#include "base/system.h"
 #include "fs/shared_fs.h"
 
 #define RETRY_WAIT_US G_USEC_PER_SEC
@@ -115,75 +114,6 @@ void afs_shared_close_handles(struct afs_shared_fs *fs)
 		discard_handle(fs, item->data);
 }
 
-/* NULL if the node is of no version. */
-static struct afs_reading **ref_reading(struct afs_shared_fs *fs, struct afs_node *node)
-{
-	AFS_LOCKED(&fs->lock);
-	if (!*node->version.etag)
-		return NULL;
-	if (!node->reading) {
-		node->reading = g_atomic_rc_box_new(struct afs_reading *);
-		*node->reading = afs_reading_open(fs->contents, node->path, &node->version);
-	}
-	return g_atomic_rc_box_acquire(node->reading);
-}
-
-static int read_draft(struct afs_shared_op *op, struct afs_draft *draft, uint64_t offset, size_t size,
-		      GBytes **ret)
-{
-	void *buffer = afs_request_buffer();
-	ssize_t got = afs_draft_read(draft, &op->call, buffer, size, offset);
-
-	if (got < 0)
-		return (int)got;
-	*ret = g_bytes_new_static(buffer, (size_t)got);
-	return 0;
-}
-
-static int read_version(struct afs_shared_op *op, struct afs_node *node, uint64_t offset, size_t size,
-			GBytes **ret)
-{
-	struct afs_reading **reading = ref_reading(op->fs, node);
-
-	if (!reading)
-		return -ESTALE;
-
-	int rc = afs_reading_read(*reading, &op->call, offset, size, ret);
-
-	afs_reading_unref(reading);
-	return rc;
-}
-
-/* The path whose draft has the node's bytes, or NULL. */
-static char *drafted_path(struct afs_shared_fs *fs, const struct afs_node *node)
-{
-	AFS_LOCKED(&fs->lock);
-
-	return node->named && (node->writers || !*node->version.etag) ? g_strdup(node->path) : NULL;
-}
-
-static int read_node(struct afs_shared_op *op, struct afs_node *node, uint64_t offset, size_t size,
-		     GBytes **ret)
-{
-	g_autofree char *path = op->fs->drafts ? drafted_path(op->fs, node) : NULL;
-
-	/* Ours may turn out to be the draft's last reference. */
-	if (path && !op->call.may_wait)
-		return -EWOULDBLOCK;
-
-	struct afs_draft *draft = path ? afs_draft_find(op->fs->drafts, path) : NULL;
-	int rc = draft ? read_draft(op, draft, offset, size, ret) : read_version(op, node, offset, size, ret);
-
-	if (draft)
-		afs_draft_close(draft, &(struct afs_call){ .may_wait = true });
-
-	AFS_LOCKED(&op->fs->lock);
-	node->was_read |= rc == 0;
-	if (rc == -ESTALE && !node->writers)
-		afs_node_unname(op->fs, node);
-	return rc;
-}
-
 /* -ESTALE if a new open would be better off with another node. */
 static int check_for_reading(struct afs_shared_op *op, struct afs_node *node)
 {
@@ -218,7 +148,7 @@ static int check_for_reading(struct afs_shared_op *op, struct afs_node *node)
 		return -ESTALE;
 	}
 	/* If the version has gone, this is the last moment at which the caller need not hear of it. */
-	return seen.was_read || seen.version.size == 0 ? 0 : read_node(op, node, 0, 1, &first);
+	return seen.was_read || seen.version.size == 0 ? 0 : afs_node_read(op, node, 0, 1, &first);
 }
 
 static int open_for_reading(struct afs_shared_op *op, struct afs_node *node, struct afs_handle **ret)
@@ -387,20 +317,6 @@ static void on_create(fuse_req_t req, fuse_ino_t dir, const char *name, G_GNUC_U
 	afs_nodes_forget(fs, entry.ino, 1);
 }
 
-static void on_read(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, size_t size, off_t offset,
-		    struct fuse_file_info *file)
-{
-	struct afs_shared_op op = afs_shared_op(req);
-	const struct afs_handle *handle = afs_shared_opened(file);
-	g_autoptr(GBytes) bytes = NULL;
-
-	g_assert(size <= AFS_TRANSFER_MAX);
-	if (!afs_shared_failed(&op, handle->draft
-					    ? read_draft(&op, handle->draft, (uint64_t)offset, size, &bytes)
-					    : read_node(&op, handle->node, (uint64_t)offset, size, &bytes)))
-		fuse_reply_buf(req, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
-}
-
 /* The kernel's offset is right for O_APPEND too, because the node is of the draft's version. */
 static void on_write(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, const char *data, size_t size,
 		     off_t offset, struct fuse_file_info *file)
@@ -426,13 +342,10 @@ static void on_flush(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, struct fuse_f
 /* Any descriptor of the file will do, as for sync(1). */
 static int save_node(struct afs_shared_op *op, struct afs_node *node)
 {
-	g_autofree char *path = op->fs->drafts ? drafted_path(op->fs, node) : NULL;
+	struct afs_draft *draft = NULL;
 
-	if (path && !op->call.may_wait)
+	if (afs_node_find_draft(op, node, &draft) < 0)
 		return -EWOULDBLOCK;
-
-	struct afs_draft *draft = path ? afs_draft_find(op->fs->drafts, path) : NULL;
-
 	if (!draft)
 		return 0;
 
@@ -470,17 +383,8 @@ static void on_release(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, struct fuse
 		afs_shared_invalidate(op.fs, refused);
 }
 
-static void on_getattr(fuse_req_t req, fuse_ino_t ino, G_GNUC_UNUSED struct fuse_file_info *file)
-{
-	struct afs_shared_fs *fs = fuse_req_userdata(req);
-	struct stat st = afs_node_stat(fs, afs_node_of(fs, ino));
-
-	fuse_reply_attr(req, &st, AFS_FOREVER_S);
-}
-
-/* False if it has failed, and dealt with the request. */
-static bool resize(struct afs_shared_op *op, struct afs_node *node, const struct fuse_file_info *file,
-		   uint64_t size)
+bool afs_node_resize(struct afs_shared_op *op, struct afs_node *node, const struct fuse_file_info *file,
+		     uint64_t size)
 {
 	struct afs_handle *handle = file ? afs_shared_opened(file) : open_for_writing(op, node, false);
 
@@ -495,40 +399,14 @@ static bool resize(struct afs_shared_op *op, struct afs_node *node, const struct
 	return !afs_shared_failed(op, rc);
 }
 
-/* An object has no mode, owner or settable time. Refusing them would fail cp -p, git, sed -i and tar, so the
- * first two are ignored and a time lasts as long as the node. */
-static void on_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *values, int to_set,
-		       struct fuse_file_info *file)
-{
-	struct afs_shared_op op = afs_shared_op(req);
-	struct afs_node *node = afs_node_of(op.fs, ino);
-
-	if (afs_shared_failed(&op, op.fs->drafts ? 0 : -EROFS) ||
-	    ((to_set & FUSE_SET_ATTR_SIZE) && !resize(&op, node, file, (uint64_t)values->st_size)))
-		return;
-	if (to_set & FUSE_SET_ATTR_MTIME) {
-		AFS_LOCKED(&op.fs->lock);
-		node->has_own_time = true;
-		node->version.modified_ms =
-			to_set & FUSE_SET_ATTR_MTIME_NOW
-				? afs_wall_ms()
-				: CLAMP(values->st_mtim.tv_sec, 0, INT64_MAX / 2000) * 1000 +
-					  values->st_mtim.tv_nsec / 1000000;
-	}
-	on_getattr(req, ino, file);
-}
-
 /* libfuse's ENOSYS for the rest makes the kernel copy ranges and seek by itself, and give EOPNOTSUPP for
  * fallocate and extended attributes. */
 void afs_add_shared_file_ops(struct fuse_lowlevel_ops *ops)
 {
 	ops->open = on_open;
 	ops->create = on_create;
-	ops->read = on_read;
 	ops->write = on_write;
 	ops->flush = on_flush;
 	ops->fsync = on_fsync;
 	ops->release = on_release;
-	ops->getattr = on_getattr;
-	ops->setattr = on_setattr;
 }

@@ -152,6 +152,16 @@ int afs_shared_refresh(struct afs_shared_fs *fs, struct afs_call *call);
 /* The path for a new name, or why it cannot be one. */
 int afs_shared_new_path(struct afs_shared_op *op, fuse_ino_t dir, const char *name, char **ret);
 
+/* Sets *ret to the draft that has the node's bytes, which the caller closes, or to NULL. Fails only with
+ * -EWOULDBLOCK. */
+int afs_node_find_draft(struct afs_shared_op *op, const struct afs_node *node, struct afs_draft **ret);
+/* -ESTALE: its version has gone from the bucket. */
+int afs_node_read(struct afs_shared_op *op, struct afs_node *node, uint64_t offset, size_t size,
+		  GBytes **ret);
+/* file may be NULL. False if it has failed, and dealt with the request. */
+bool afs_node_resize(struct afs_shared_op *op, struct afs_node *node, const struct fuse_file_info *file,
+		     uint64_t size);
+
 /* Lets this mount's other flocks in, short of releasing handle->lock. Needs the lock. */
 void afs_handle_leave_flock(struct afs_shared_fs *fs, struct afs_handle *handle);
 /* For when no RELEASE can come any more. */
@@ -161,4 +171,6 @@ void afs_directory_free(void *arg);
 void afs_add_shared_name_ops(struct fuse_lowlevel_ops *ops);
 void afs_add_shared_directory_ops(struct fuse_lowlevel_ops *ops);
 void afs_add_shared_file_ops(struct fuse_lowlevel_ops *ops);
+void afs_add_shared_read_ops(struct fuse_lowlevel_ops *ops);
+void afs_add_shared_attribute_ops(struct fuse_lowlevel_ops *ops);
 void afs_add_shared_flock_ops(struct fuse_lowlevel_ops *ops);
