@@ -23,9 +23,11 @@ from .shared_suite import SharedSuite
 from .suite import Bench, Suite
 from .sweep_suite import SweepSuite
 from .tool_suite import ToolSuite
+from .work_suite import WorkSuite
 
 SUITES: list[type[Suite]] = [
     MountSuite,
+    WorkSuite,
     CommandSuite,
     SweepSuite,
     SandboxSuite,

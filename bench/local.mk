@@ -35,6 +35,7 @@ EXTRA_DIST += \
 	bench/targets.py \
 	bench/tool_caller.py \
 	bench/tool_suite.py \
+	bench/work_suite.py \
 	bench/workloads.py \
 	docs/performance.md
 

@@ -74,6 +74,25 @@ class NearFloor:
 
 
 @dataclass(frozen=True)
+class NearDisk:
+    row: str
+    or_floor: bool = False
+    factor: float = 1.25
+    metric: Metric = "returned_s"
+
+    def __str__(self) -> str:
+        return f"at most {self.factor:g} times ext4{' or the floor' * self.or_floor}"
+
+    def judge(self, ours: float, results: Results) -> tuple[str, Outcome]:
+        systems = ["ext4", *["floor"] * self.or_floor]
+        theirs = {name: f.value for name in systems if (f := results.median(self.row, name, "returned_s"))}
+        if not theirs:
+            return "no figure for ext4", "undecided"
+        name = max(theirs, key=theirs.__getitem__)
+        return f"{ours / theirs[name]:.2f} ({name})", met_if(ours <= self.factor * theirs[name])
+
+
+@dataclass(frozen=True)
 class BeatsPeers:
     row: str
     factor: float = 1
@@ -101,6 +120,19 @@ class BeatsPeers:
 
 
 @dataclass(frozen=True)
+class NearDiskOrBeatsPeers(BeatsPeers):
+    factor: float = 2
+    metric: Metric = "saved_s"
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, or {NearDisk(self.row)}"
+
+    def judge(self, ours: float, results: Results) -> tuple[str, Outcome]:
+        near = NearDisk(self.row).judge(ours, results)
+        return near if near[1] == "met" else super().judge(ours, results)
+
+
+@dataclass(frozen=True)
 class NearRow:
     row: str
     factor: float
@@ -118,7 +150,7 @@ class NearRow:
         return f"{ours / other.value:.2f}", met_if(ours <= self.factor * other.value)
 
 
-Target = AtMost | NearFloor | BeatsPeers | NearRow
+Target = AtMost | NearFloor | NearDisk | BeatsPeers | NearRow
 
 
 def grow_with_the_work(time: Metric, memory: Metric, *rows: str) -> list[Target]:
@@ -161,6 +193,11 @@ TARGETS: list[Target] = [
     AtMost("fork-million", "returned_s", 0.3),
     AtMost("fork-million", "requests", 15),
     AtMost("diff-million", "returned_s", 0.5),
+    *(NearDiskOrBeatsPeers(row) for row in ("pip", "uv", "pandas", "build", "checkout")),
+    NearDiskOrBeatsPeers("ripgrep", metric="returned_s"),
+    NearDisk("pip", or_floor=True),
+    NearDisk("uv", or_floor=True),
+    NearDisk("build"),
     AtMost("sweep-idle", "requests", 300),
     AtMost("sweep-idle", "peak_mb", 100),
     AtMost("sweep-expire", "returned_s", 30),
