@@ -7,7 +7,7 @@
 
 struct afs_daemon;
 
-/* All of it is borrowed, and must outlive the daemon. */
+/* All of it is borrowed, and must outlive the daemon. Freeing the daemon may abort the store. */
 struct afs_daemon_config {
 	const struct afs_settings *settings;
 	struct afs_store *store;

@@ -2,6 +2,7 @@
 #include "fs/daemon_internal.h"
 #include "fs/edits.h"
 #include "fs/host.h"
+#include "workspace/warmup.h"
 
 static int find_parent(const struct afs_daemon *daemon, const struct afs_host *host, struct afs_ref_name *ret,
 		       struct afs_error *err)
@@ -51,6 +52,7 @@ static int open_session(struct afs_daemon *daemon, struct afs_loop_config *loop,
 	daemon->rescued = *status.rescued ? g_strdup(status.rescued) : NULL;
 	if (daemon->read_only)
 		return 0;
+	afs_warmup_start(daemon->fs.ws);
 	afs_plain_attach(daemon->plain, daemon->fs.ws);
 	/* A failure is no reason not to mount. It shows in the description. */
 	afs_plain_take_in(daemon->plain, &(struct afs_call){ .may_wait = true }, NULL,
@@ -116,6 +118,8 @@ static void release(struct afs_daemon *daemon)
 {
 	if (daemon->plain)
 		afs_plain_stop(daemon->plain);
+	/* Nothing more will be saved, and what is still being fetched ahead is not worth a wait. */
+	afs_store_abort(daemon->config.store);
 	afs_command_commits_free(daemon->command_commits);
 	afs_workspace_free(daemon->fs.ws);
 }

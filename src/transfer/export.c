@@ -322,7 +322,8 @@ static void fetch_next_step(struct afs_export *export)
 		if (S_ISREG(item->st.st_mode) && !item->original)
 			g_array_append_val(inodes, ino);
 	}
-	afs_fetch_files(export->request.ws, (const uint64_t *)inodes->data, inodes->len);
+	afs_fetch_files(export->request.ws, &(struct afs_call){ .may_wait = true },
+			(const uint64_t *)inodes->data, inodes->len, UINT64_MAX);
 }
 
 struct afs_file_stream afs_export_open(struct afs_export *export, size_t index)

@@ -72,6 +72,7 @@ struct afs_workspace {
 	bool reserve_in_use; /* the disk is full, and only deletions may have what is left */
 	uint64_t next_stamp;
 	struct afs_readahead readahead;
+	struct afs_warmup *warmup; /* may be NULL */
 	struct afs_saving saving;
 	struct afs_keeping keeping;
 	struct afs_tidying tidying;

@@ -64,6 +64,7 @@ libworkspace_a_SOURCES = \
 	src/workspace/txn.c src/workspace/txn.h \
 	src/workspace/view.c src/workspace/view.h \
 	src/workspace/wait.c src/workspace/wait.h \
+	src/workspace/warmup.c src/workspace/warmup.h \
 	src/workspace/workspace.c src/workspace/workspace.h \
 	src/workspace/write.c \
 	src/workspace/writer.c src/workspace/writer.h \

@@ -31,12 +31,20 @@ int afs_note_get(struct afs_workspace *ws, struct afs_call *call, const char *na
 	return strlen(name) > AFS_NOTE_NAME_MAX ? -ENAMETOOLONG : AFS_ATOMICALLY(ws, call, get, name, ret);
 }
 
+void afs_change_note(GByteArray *change, const struct afs_workspace *ws, const char *name,
+		     struct afs_bytes value)
+{
+	struct afs_key key;
+
+	afs_change_set(change, note_key(&key, ws, name), value);
+}
+
 static int set(struct afs_txn *txn, const char *name, const struct afs_bytes *value)
 {
 	struct afs_key key;
 
 	if (value)
-		afs_change_set(txn->change, note_key(&key, txn->ws, name), *value);
+		afs_change_note(txn->change, txn->ws, name, *value);
 	else
 		afs_change_delete(txn->change, note_key(&key, txn->ws, name));
 	return afs_txn_commit(txn);

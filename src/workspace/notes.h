@@ -15,5 +15,8 @@ int afs_note_get(struct afs_workspace *ws, struct afs_call *call, const char *na
 /* A NULL value removes it. */
 int afs_note_set(struct afs_workspace *ws, struct afs_call *call, const char *name,
 		 const struct afs_bytes *value);
+/* Adds the setting of a note to a change that is made outside any transaction. */
+void afs_change_note(GByteArray *change, const struct afs_workspace *ws, const char *name,
+		     struct afs_bytes value);
 /* The notes whose names start with prefix, as a table from name to GBytes. */
 int afs_notes_list(struct afs_workspace *ws, struct afs_call *call, const char *prefix, GHashTable **ret);

@@ -2,6 +2,7 @@
 #include "workspace/filemap.h"
 #include "workspace/inode.h"
 #include "workspace/pack.h"
+#include "workspace/warmup.h"
 
 /* Up to this size a file is more likely to be read with its neighbours than at random. */
 #define SMALL_FILE_BYTES (4 * AFS_MIB)
@@ -60,6 +61,8 @@ static int plan(struct afs_txn *txn, uint64_t ino, uint64_t offset, size_t size,
 	reading->state_version = ws->state_version;
 	if (offset >= inode.size)
 		return 0;
+	if (offset == 0)
+		afs_warmup_note_read(ws, inode.ino);
 
 	uint64_t end = offset + MIN(size, inode.size - offset);
 
@@ -207,17 +210,22 @@ static int by_place(const void *first, const void *second)
 	return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-void afs_fetch_files(struct afs_workspace *ws, const uint64_t *inos, size_t count)
+void afs_fetch_files(struct afs_workspace *ws, struct afs_call *call, const uint64_t *inos, size_t count,
+		     uint64_t max_bytes)
 {
 	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
 	struct reading reading = { .frames = frames };
-	struct afs_call call = { .may_wait = true };
+	uint64_t bytes = 0;
 	guint distinct = 0;
 
 	/* The read itself reports a failure. */
-	for (size_t i = 0; i < count; i++)
-		if (AFS_ATOMICALLY(ws, &call, list_frames, inos[i], &reading) < 0)
-			break;
+	for (size_t i = 0; i < count && bytes < max_bytes && !call->err.code; i++) {
+		reading.listed_end = 0;
+		AFS_ATOMICALLY(ws, call, list_frames, inos[i], &reading);
+		if (call->abandoned && call->abandoned(call->arg))
+			return;
+		bytes += reading.listed_end;
+	}
 	g_array_sort(frames, by_place);
 
 	struct afs_ref *refs = (struct afs_ref *)frames->data;

@@ -7,6 +7,7 @@
 #include "workspace/labels.h"
 #include "workspace/rescue.h"
 #include "workspace/wait.h"
+#include "workspace/warmup.h"
 
 /* Large enough to fill several packs, and small enough that little is left when a burst of writing ends. */
 #define SEAL_BYTES (32 * AFS_MIB)
@@ -126,6 +127,7 @@ static struct next_entry seal(struct afs_workspace *ws)
 	struct next_entry next = { 0 };
 
 	if (!ws->sealed && ws->active->size) {
+		afs_warmup_save(ws);
 		ws->sealed = ws->active;
 		ws->active = afs_generation_next(ws->sealed);
 	}

@@ -8,6 +8,7 @@
 #include "workspace/rescue.h"
 #include "workspace/saver.h"
 #include "workspace/sync.h"
+#include "workspace/warmup.h"
 
 static struct afs_workspace *workspace_new(const struct afs_workspace_config *config,
 					   struct afs_reader *borrowed)
@@ -325,6 +326,7 @@ static bool drop_holds(struct afs_workspace *ws)
 
 void afs_workspace_stop_serving(struct afs_workspace *ws)
 {
+	afs_warmup_cancel(ws->warmup);
 	if (ws->writer)
 		afs_staging_stop_serving(ws->staging);
 }
@@ -356,6 +358,7 @@ void afs_workspace_free(struct afs_workspace *ws)
 	if (!ws)
 		return;
 	stop_threads(ws, false);
+	afs_warmup_free(ws->warmup);
 	/* A generation whose first change failed has a file with nothing in it. */
 	if (ws->active && !ws->active->size && ws->active->fd >= 0)
 		afs_generation_discard(ws->active);

@@ -7,6 +7,8 @@
 
 #include "workspace/history.h"
 #include "workspace/internal.h"
+#include "workspace/notes.h"
+#include "workspace/warmup.h"
 
 #define FILES 60
 
@@ -252,6 +254,32 @@ static void test_labels_reach_the_store(void **state)
 	assert_label(rig, second, "changed");
 }
 
+static void test_a_hint_of_nonsense_does_no_harm(void **state)
+{
+	/* Inode 0, the root, one far out of range, and a number that never ends. */
+	static const uint8_t nonsense[] = { 0, 2, 255, 255, 255, 255, 255, 255, 255, 255, 255, 1, 128 };
+	struct rig *rig = *state;
+	g_autoptr(GBytes) hint = NULL;
+
+	rig_open(rig);
+
+	uint64_t ino = rig_create(rig, CALL, AFS_ROOT_INO, "file", S_IFREG);
+	struct afs_bytes value = afs_bytes_at(nonsense, sizeof(nonsense));
+
+	write_text(rig, ino, "text");
+	assert_int_equal(afs_note_set(rig->ws, CALL, "*first-read", &value), 0);
+	rig_reopen(rig);
+	afs_warmup_start(rig->ws);
+	assert_text(rig, ino, "text");
+
+	/* Enough for a checkpoint, which the hint never sits out. */
+	for (unsigned i = 0; i < FILES; i++)
+		rig_create(rig, CALL, AFS_ROOT_INO, numbered("", i), S_IFREG);
+	rig_reopen(rig);
+	assert_int_equal(afs_note_get(rig->ws, CALL, "*first-read", &hint), 0);
+	assert_int_equal(afs_bytes_of(hint).data[0], afs_zigzag((int64_t)ino));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -263,6 +291,7 @@ int main(void)
 		RIG_TEST(test_displaced_work_becomes_a_fork),
 		RIG_TEST(test_work_past_a_tear_is_reported),
 		RIG_TEST(test_labels_reach_the_store),
+		RIG_TEST(test_a_hint_of_nonsense_does_no_harm),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
