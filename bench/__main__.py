@@ -12,6 +12,7 @@ from pathlib import Path
 from harness import Minio, Proxy
 
 from . import report
+from .agent_suite import AgentSuite
 from .command_suite import CommandSuite
 from .commands import FailedError
 from .fixtures import Fixtures
@@ -34,6 +35,7 @@ SUITES: list[type[Suite]] = [
     SharedSuite,
     ToolSuite,
     ShapeSuite,
+    AgentSuite,
 ]
 
 

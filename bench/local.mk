@@ -9,6 +9,7 @@ EXTRA_DIST += \
 	bench/__main__.py \
 	bench/agent.py \
 	bench/chart.py \
+	bench/agent_suite.py \
 	bench/command_suite.py \
 	bench/commands.py \
 	bench/fixtures.py \

@@ -101,6 +101,8 @@ class BeatsPeers:
 
     def __str__(self) -> str:
         whom = "any peer" if self.peers == EVERY_PEER else ", ".join(self.peers)
+        if self.metric == "bytes_up":
+            return f"1/{self.factor:g} of the bytes sent by {whom}"
         return f"faster than {whom}" if self.factor == 1 else f"{self.factor:g} times as fast as {whom}"
 
     def judge(self, ours: float, results: Results) -> tuple[str, Outcome]:
@@ -216,6 +218,10 @@ TARGETS: list[Target] = [
     AtMost("create-template", "returned_s", 0.35),
     BeatsPeers("exec", 5, peers=["runc"]),
     AtMost("idle", "each_mb", 15),
+    BeatsPeers("agent-session", 2, peers=["tar"]),
+    BeatsPeers("agent-session", 20, "bytes_up", peers=["tar"]),
+    BeatsPeers("agent-resume-new", peers=["tar"]),
+    BeatsPeers("agent-resume", peers=["tar"]),
     AtMost("shared-find", "requests", 25),
     BeatsPeers("shared-find", peers=PLAIN_PEERS),
     AtMost("shared-find-again", "requests", 0),
