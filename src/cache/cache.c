@@ -87,6 +87,11 @@ void afs_cache_free(struct afs_cache *cache)
 	g_free(cache);
 }
 
+uint64_t afs_cache_limit_bytes(const struct afs_cache *cache)
+{
+	return cache ? cache->writer.limit_bytes : 0;
+}
+
 void afs_cache_tidy(struct afs_cache *cache)
 {
 	if (cache)

@@ -22,6 +22,8 @@ int afs_cache_open(const char *dir, const char *store_identity, uint64_t limit_b
 void afs_cache_free(struct afs_cache *cache);
 AFS_DEFINE_AUTO(afs_cache, afs_cache_free)
 
+uint64_t afs_cache_limit_bytes(const struct afs_cache *cache);
+
 /* Does now what the cache's thread does each second if there is need: tells the index of recent hits,
  * replaces a damaged database, and gives space back to a disk that is nearly full. */
 void afs_cache_tidy(struct afs_cache *cache);

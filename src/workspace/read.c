@@ -89,12 +89,28 @@ static int plan(struct afs_txn *txn, uint64_t ino, uint64_t offset, size_t size,
 	return 0;
 }
 
+/* An object at a time: a file that was patched in place goes back and forth between a few. */
+static void add_by_object(struct afs_prefetch *prefetch, const GArray *frames, guint first, guint end)
+{
+	const struct afs_ref *refs = (struct afs_ref *)frames->data;
+	g_autofree bool *added = g_new0(bool, end - first);
+
+	for (guint leader = first; leader < end; leader++) {
+		if (added[leader - first])
+			continue;
+		for (guint i = leader; i < end && !prefetch->full; i++)
+			if (afs_id_equal(refs[i].id, refs[leader].id)) {
+				added[i - first] = true;
+				afs_prefetch_add(prefetch, &refs[i]);
+			}
+	}
+}
+
 static void prefetch(struct afs_workspace *ws, const struct reading *reading, guint first, guint end)
 {
 	struct afs_prefetch prefetch = { .reader = ws->reader, .streaming = reading->streaming };
 
-	for (guint i = first; i < end && !prefetch.full; i++)
-		afs_prefetch_add(&prefetch, &g_array_index(reading->frames, struct afs_ref, i));
+	add_by_object(&prefetch, reading->frames, first, end);
 	afs_prefetch_flush(&prefetch);
 	if (prefetch.full && reading->streaming && end > reading->needed_frames) {
 		AFS_LOCKED(&ws->lock);
@@ -103,22 +119,34 @@ static void prefetch(struct afs_workspace *ws, const struct reading *reading, gu
 	}
 }
 
-static void fetch_neighbours(struct afs_workspace *ws, const struct afs_ref *frame)
+static bool wants_pack(struct afs_workspace *ws, const struct afs_ref *frame,
+		       bool (*decide)(struct afs_readahead *ahead, const struct afs_ref *frame))
 {
 	g_autofree char *key = afs_ref_key(frame);
 
 	if (afs_fetcher_covers(
 		    ws->reader->fetcher,
 		    (struct afs_span){ key, frame->offset, (uint64_t)frame->offset + frame->stored_size }))
-		return;
-	g_mutex_lock(&ws->lock);
+		return false;
 
-	bool wanted = afs_readahead_wants_pack(&ws->readahead, frame);
+	AFS_LOCKED(&ws->lock);
 
-	g_mutex_unlock(&ws->lock);
-	if (wanted)
-		afs_fetcher_start(ws->reader->fetcher, (struct afs_span){ key, 0, AFS_PACK_BYTES },
-				  AFS_FETCH_TO_CACHE | AFS_FETCH_OPTIONAL);
+	return decide(&ws->readahead, frame);
+}
+
+static void fetch_pack(struct afs_workspace *ws, const struct afs_ref *frame)
+{
+	g_autofree char *key = afs_ref_key(frame);
+
+	afs_fetcher_start(ws->reader->fetcher, (struct afs_span){ key, 0, AFS_PACK_BYTES },
+			  AFS_FETCH_TO_CACHE | AFS_FETCH_OPTIONAL);
+}
+
+/* A file that outgrows the cache would lose its packs before they had paid for themselves. */
+static bool may_gather(const struct afs_workspace *ws, const struct reading *reading)
+{
+	return !reading->streaming && reading->frames->len == reading->needed_frames &&
+	       reading->file_size <= afs_cache_limit_bytes(ws->reader->cache) / 2;
 }
 
 static int get_frame(struct afs_workspace *ws, struct afs_call *call, const struct reading *reading,
@@ -129,9 +157,16 @@ static int get_frame(struct afs_workspace *ws, struct afs_call *call, const stru
 	*ret = afs_reader_find_frame(ws->reader, ref);
 	if (*ret)
 		return 0;
-	if (reading->file_size <= SMALL_FILE_BYTES && !call->scattered)
-		fetch_neighbours(ws, ref);
+
+	bool small = reading->file_size <= SMALL_FILE_BYTES;
+	bool gather = !small && may_gather(ws, reading) && wants_pack(ws, ref, afs_readahead_revisits_pack);
+
+	if (small && !call->scattered && wants_pack(ws, ref, afs_readahead_wants_pack))
+		fetch_pack(ws, ref);
 	prefetch(ws, reading, index, reading->frames->len);
+	/* Last, so that this read waits only for its own frames. */
+	if (gather)
+		fetch_pack(ws, ref);
 	return call->may_wait ? afs_reader_frame(ws->reader, call, ref, ret) : -EWOULDBLOCK;
 }
 

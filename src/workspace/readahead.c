@@ -76,22 +76,43 @@ void afs_readahead_retreat(struct afs_readahead *ahead, uint64_t ino, uint64_t o
 			stream->fetched = MIN(stream->fetched, offset);
 }
 
+/* Whether a recent miss was in the same pack, and more than distance away. */
+static bool missed_before(const struct afs_readahead *ahead, const struct afs_ref *frame, uint32_t distance)
+{
+	for (const struct afs_missed_pack *miss = ahead->missed; miss < ahead->missed + AFS_MISSED_PACKS;
+	     miss++)
+		if (afs_id_equal(miss->id, frame->id) &&
+		    ABS((int64_t)miss->offset - frame->offset) > distance)
+			return true;
+	return false;
+}
+
+static void note_miss(struct afs_readahead *ahead, const struct afs_ref *frame)
+{
+	ahead->missed[ahead->next_missed++ % AFS_MISSED_PACKS] =
+		(struct afs_missed_pack){ frame->id, frame->offset };
+}
+
 bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref *frame)
 {
 	int64_t now_ms = afs_system.monotonic_ms();
-	bool again = false;
 
 	if (now_ms - ahead->whole_pack_ms > SCAN_PAUSE_MS)
 		ahead->whole_packs = 0;
-	for (size_t i = 0; i < AFS_MISSED_PACKS; i++)
-		again |= afs_id_equal(ahead->missed[i].id, frame->id) &&
-			 ahead->missed[i].offset != frame->offset;
-	if (!again && ahead->whole_packs < SCAN_PACKS) {
-		ahead->missed[ahead->next_missed++ % AFS_MISSED_PACKS] =
-			(struct afs_missed_pack){ frame->id, frame->offset };
+	if (!missed_before(ahead, frame, 0) && ahead->whole_packs < SCAN_PACKS) {
+		note_miss(ahead, frame);
 		return false;
 	}
 	ahead->whole_packs++;
 	ahead->whole_pack_ms = now_ms;
 	return true;
+}
+
+bool afs_readahead_revisits_pack(struct afs_readahead *ahead, const struct afs_ref *frame)
+{
+	/* Nearer misses may be the start of a stream. */
+	if (missed_before(ahead, frame, 2 * IN_ORDER_BYTES))
+		return true;
+	note_miss(ahead, frame);
+	return false;
 }

@@ -132,3 +132,41 @@ def test_a_small_cold_read_does_not_fetch_the_whole_file(mount, take, rng):
         assert os.pread(fd, 100, 20 * MIB) == data[20 * MIB :][:100]
     mount.umount()
     assert take().bytes_down < len(data) / 4
+
+
+def read_at_random(mount, take, rng, count):
+    """Of 64 MiB, which is 256 frames."""
+    data = rng.randbytes(64 * MIB)
+    (mount.path / "large").write_bytes(data)
+    mount.remount_cold()
+    take()
+    with opened(mount.path / "large", os.O_RDONLY) as fd:
+        for frame in rng.sample(range(256), count):
+            offset = frame * 256 * KIB + 4 * KIB
+            assert os.pread(fd, 4 * KIB, offset) == data[offset : offset + 4 * KIB]
+    mount.umount()
+    return take()
+
+
+def test_random_reads_come_to_fetch_whole_packs(mount, take, rng):
+    assert len(read_at_random(mount, take, rng, 256)) < 100
+
+
+def test_random_reads_of_a_file_larger_than_the_cache_fetch_only_their_frames(proxied_host, take, rng):
+    mount = proxied_host.mount("work", "cache_size=16Mi")
+    assert read_at_random(mount, take, rng, 40).bytes_down < 40 * 300 * KIB
+
+
+def test_a_file_patched_all_over_is_read_in_few_requests(mount, take, rng):
+    data = bytearray(rng.randbytes(32 * MIB))
+    (mount.path / "large").write_bytes(data)
+    mount.sync()
+    with opened(mount.path / "large") as fd:
+        for offset in range(0, len(data), 64 * KIB):
+            data[offset : offset + 4 * KIB] = rng.randbytes(4 * KIB)
+            os.pwrite(fd, data[offset : offset + 4 * KIB], offset)
+    mount.remount_cold()
+    take()
+    is_same = (mount.path / "large").read_bytes() == data  # pytest would try to show the difference
+    assert is_same
+    assert len(take()) < 60
