@@ -6,6 +6,7 @@
 
 /* Up to this size a file is more likely to be read with its neighbours than at random. */
 #define SMALL_FILE_BYTES (4 * AFS_MIB)
+#define ENTRIES_AT_ONCE 32
 
 struct part {
 	struct afs_segment segment; /* holds a reference to its generation */
@@ -119,8 +120,9 @@ static void prefetch(struct afs_workspace *ws, const struct reading *reading, gu
 	}
 }
 
-static bool wants_pack(struct afs_workspace *ws, const struct afs_ref *frame,
-		       bool (*decide)(struct afs_readahead *ahead, const struct afs_ref *frame))
+/* A frame that is already on its way is no miss. Returns what decide() does. */
+static bool note_miss(struct afs_workspace *ws, const struct afs_ref *frame,
+		      bool (*decide)(struct afs_readahead *ahead, const struct afs_ref *frame))
 {
 	g_autofree char *key = afs_ref_key(frame);
 
@@ -149,6 +151,32 @@ static bool may_gather(const struct afs_workspace *ws, const struct reading *rea
 	       reading->file_size <= afs_cache_limit_bytes(ws->reader->cache) / 2;
 }
 
+/* Frames that are still in log entries are all named by the delta. */
+static void list_entries_near(struct afs_workspace *ws, uint64_t number, GArray *frames)
+{
+	AFS_LOCKED(&ws->lock);
+	const struct afs_page *delta = ws->state.delta;
+	struct afs_extent extent;
+
+	for (uint32_t i = 0; delta && i < delta->count; i++) {
+		struct afs_record record = afs_page_record(delta, i);
+
+		if (afs_key_kind(record.key) == AFS_KEY_EXTENT && !record.deleted &&
+		    afs_extent_decode(record.key, record.value, &extent) &&
+		    extent.frame.kind == AFS_OBJECT_ENTRY &&
+		    extent.frame.number / ENTRIES_AT_ONCE == number / ENTRIES_AT_ONCE)
+			g_array_append_val(frames, extent.frame);
+	}
+}
+
+static void fetch_entries_near(struct afs_workspace *ws, uint64_t number)
+{
+	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
+
+	list_entries_near(ws, number, frames);
+	prefetch(ws, &(struct reading){ .frames = frames }, 0, frames->len);
+}
+
 static int get_frame(struct afs_workspace *ws, struct afs_call *call, const struct reading *reading,
 		     guint index, GBytes **ret)
 {
@@ -159,14 +187,18 @@ static int get_frame(struct afs_workspace *ws, struct afs_call *call, const stru
 		return 0;
 
 	bool small = reading->file_size <= SMALL_FILE_BYTES;
-	bool gather = !small && may_gather(ws, reading) && wants_pack(ws, ref, afs_readahead_revisits_pack);
+	bool entries = ref->kind == AFS_OBJECT_ENTRY && !call->scattered && ws->reader->cache &&
+		       note_miss(ws, ref, afs_readahead_wants_entries);
+	bool gather = !small && may_gather(ws, reading) && note_miss(ws, ref, afs_readahead_revisits_pack);
 
-	if (small && !call->scattered && wants_pack(ws, ref, afs_readahead_wants_pack))
+	if (small && !call->scattered && note_miss(ws, ref, afs_readahead_wants_pack))
 		fetch_pack(ws, ref);
 	prefetch(ws, reading, index, reading->frames->len);
 	/* Last, so that this read waits only for its own frames. */
 	if (gather)
 		fetch_pack(ws, ref);
+	if (entries)
+		fetch_entries_near(ws, ref->number);
 	return call->may_wait ? afs_reader_frame(ws->reader, call, ref, ret) : -EWOULDBLOCK;
 }
 

@@ -7,6 +7,7 @@
 #define IN_ORDER_BYTES (512 * AFS_KIB) /* of reading, before a stream that starts in mid-file is believed */
 #define WINDOW_GROWTH 8
 #define STREAMED_FILE_BYTES (32 * AFS_MIB)
+#define LONE_ENTRIES 3
 #define SCAN_PACKS 2
 #define SCAN_PAUSE_MS 3000
 
@@ -115,4 +116,9 @@ bool afs_readahead_revisits_pack(struct afs_readahead *ahead, const struct afs_r
 		return true;
 	note_miss(ahead, frame);
 	return false;
+}
+
+bool afs_readahead_wants_entries(struct afs_readahead *ahead, const struct afs_ref *frame G_GNUC_UNUSED)
+{
+	return ++ahead->missed_entries > LONE_ENTRIES;
 }

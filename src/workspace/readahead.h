@@ -21,6 +21,7 @@ struct afs_readahead {
 		uint32_t offset;
 	} missed[AFS_MISSED_PACKS];
 	unsigned next_missed;
+	uint64_t missed_entries;
 	unsigned whole_packs; /* fetched in quick succession */
 	int64_t whole_pack_ms;
 };
@@ -43,3 +44,5 @@ bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref 
 /* The same for a large file that is read at random. Few misses are remembered, so the wider the reads are
  * spread, the more rarely it says yes. */
 bool afs_readahead_revisits_pack(struct afs_readahead *ahead, const struct afs_ref *frame);
+/* The same for a frame in a log entry, and the entries around it. */
+bool afs_readahead_wants_entries(struct afs_readahead *ahead, const struct afs_ref *frame);

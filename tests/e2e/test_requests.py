@@ -134,6 +134,19 @@ def test_a_small_cold_read_does_not_fetch_the_whole_file(mount, take, rng):
     assert take().bytes_down < len(data) / 4
 
 
+def test_reading_the_files_of_small_commits_fetches_their_neighbours(mount, take):
+    for number in range(60):
+        with opened(mount.path / str(number), os.O_WRONLY | os.O_CREAT) as fd:
+            os.write(fd, b"note %d" % number)
+            os.fsync(fd)
+    mount.remount_cold()
+    take()
+    for number in range(10, 16):
+        assert (mount.path / str(number)).read_bytes() == b"note %d" % number
+    mount.umount()
+    assert 12 < take().by_method["GET"] < 70
+
+
 def read_at_random(mount, take, rng, count):
     """Of 64 MiB, which is 256 frames."""
     data = rng.randbytes(64 * MIB)
