@@ -171,7 +171,7 @@ def test_random_reads_of_a_file_larger_than_the_cache_fetch_only_their_frames(pr
 
 
 def test_a_file_patched_all_over_is_read_in_few_requests(mount, take, rng):
-    data = bytearray(rng.randbytes(32 * MIB))
+    data = bytearray(rng.randbytes(24 * MIB))
     (mount.path / "large").write_bytes(data)
     mount.sync()
     with opened(mount.path / "large") as fd:
@@ -182,4 +182,4 @@ def test_a_file_patched_all_over_is_read_in_few_requests(mount, take, rng):
     take()
     is_same = (mount.path / "large").read_bytes() == data  # pytest would try to show the difference
     assert is_same
-    assert len(take()) < 60
+    assert len(take()) < 22
