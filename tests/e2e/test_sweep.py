@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import sweeping
-from harness import Status
+from harness import Minio, Status
+from rig import make_directory
 from sweeping import NOW, actions, create, let_a_second_pass, sessions, sweep
 
 DAY_S = 86400
@@ -35,7 +36,15 @@ def objects(host, folder=""):
     return {str(p.relative_to(top)): p.stat().st_mtime_ns for p in (top / folder).rglob("*") if p.is_file()}
 
 
-def test_a_whole_life_on_minio(rig, minio):
+@pytest.fixture
+def own_minio(scratch):
+    """MinIO lists the open uploads of all its buckets together, so other tests' would be counted."""
+    with Minio(make_directory(scratch, "minio")) as server:
+        yield server
+
+
+def test_a_whole_life_on_minio(own_minio, rig):
+    minio = own_minio
     bucket = minio.new_bucket()
     host = rig.host(minio.environment() | {"AGENTFS_STORE": f"s3://{bucket}"})
     sweeping.check_whole_life(host, minio, bucket, "REDUCED_REDUNDANCY")
