@@ -55,6 +55,7 @@ def test_versioned_minio(minio, contract):
     contract(minio, "*versions", versioned=True)
 
 
+@pytest.mark.timeout(300)  # this server takes one to two minutes
 def test_seaweedfs(rig, contract):
     with Seaweed(make_directory(rig.directory, "seaweed")) as server, new_bucket_on(rig, server) as (host, _):
         contract(server)
