@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/io.h"
+#include "base/parallel.h"
 #include "cache/blocks.h"
 #include "cache/directory.h"
 #include "cache/index.h"
@@ -41,7 +42,7 @@ static void start_upkeep(struct afs_cache *cache)
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	cache->stop = g_async_queue_new();
-	cache->upkeep = g_thread_new("cache", run_upkeep, cache);
+	cache->upkeep = afs_thread_start("cache", run_upkeep, cache);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/parallel.h"
 #include "fs/control_wire.h"
 
 enum {
@@ -72,7 +73,7 @@ static void *accept_clients(void *arg)
 		int fd = accept4(control->listen_fd, NULL, NULL, SOCK_CLOEXEC);
 
 		if (fd >= 0)
-			g_thread_pool_push(control->clients, g_memdup2(&fd, sizeof(fd)), NULL);
+			afs_pool_push(control->clients, g_memdup2(&fd, sizeof(fd)));
 		else if (control->stopping)
 			return NULL;
 		else /* out of descriptors, most likely */
@@ -133,7 +134,7 @@ void afs_control_serve(struct afs_control *control, const struct afs_control_com
 	control->commands = commands;
 	control->arg = arg;
 	control->clients = g_thread_pool_new(serve_client, control, CLIENTS_MAX, FALSE, NULL);
-	control->acceptor = g_thread_new("control", accept_clients, control);
+	control->acceptor = afs_thread_start("control", accept_clients, control);
 }
 
 void afs_control_remove_dir(const char *dir)

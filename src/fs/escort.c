@@ -191,10 +191,10 @@ struct afs_escort *afs_escort_new(const struct afs_cpus *cpus)
 	if (cpus->confined || sched_getscheduler(0) != SCHED_OTHER ||
 	    sched_getaffinity(0, sizeof(escort->usual_cpus), &escort->usual_cpus) < 0)
 		return NULL;
-	g_thread_join(g_thread_new("fuse-probe", try_round_trip, &may_return));
+	g_thread_join(afs_thread_start("fuse-probe", try_round_trip, &may_return));
 	if (!may_return || (escort->wake_fd = eventfd(0, EFD_CLOEXEC)) < 0)
 		return NULL;
-	escort->guard = g_thread_new("fuse-guard", guard, escort);
+	escort->guard = afs_thread_start("fuse-guard", guard, escort);
 	own = escort;
 	afs_before_spawn = leave_own;
 	return g_steal_pointer(&escort);

@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <sys/socket.h>
 
+#include "base/parallel.h"
+
 struct feed {
 	const struct afs_source_config *source;
 	struct afs_source_config config;
@@ -71,7 +73,7 @@ int afs_import(const struct afs_host *host, const char *session, const struct af
 	feed.config.proceed = proceed;
 	feed.config.arg = &feed;
 
-	GThread *thread = g_thread_new("afs-source", run_feed, &feed);
+	GThread *thread = afs_thread_start("afs-source", run_feed, &feed);
 	int rc = apply(host, session, &feed, read_fd, ret, err);
 
 	feed.unwanted = true;

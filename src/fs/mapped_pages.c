@@ -7,6 +7,7 @@
 #include <sys/statfs.h>
 
 #include "base/cleanup.h"
+#include "base/parallel.h"
 #include "fs/mount_table.h"
 
 enum {
@@ -69,6 +70,6 @@ int afs_mapped_pages_flush(struct afs_loop *loop, const char *source, struct afs
 
 	struct flush flush = { .loop = loop, .dir = mount->dir, .err = err };
 
-	g_thread_join(g_thread_new("flush-mapped", flush_apart, &flush));
+	g_thread_join(afs_thread_start("flush-mapped", flush_apart, &flush));
 	return flush.rc < 0 ? afs_wrap(err, "cannot flush mapped pages") : 0;
 }

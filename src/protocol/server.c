@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "base/parallel.h"
+
 #define HANGUP_CHECK_US 200000
 #define WORKERS_MAX 128
 #define UNANSWERED_MAX 4096
@@ -183,7 +185,7 @@ void afs_server_submit(struct afs_server *server, const struct afs_message *mess
 	if (previous)
 		previous->next = call;
 	else
-		g_thread_pool_push(server->workers, call, NULL);
+		afs_pool_push(server->workers, call);
 }
 
 static bool receive(void *arg, const struct afs_message *message, G_GNUC_UNUSED size_t line_number)

@@ -1,10 +1,10 @@
 #include "shared/draft_file.h"
 
 #include <fcntl.h>
-#include <jansson.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/json.h"
 #include "shared/locks_internal.h"
 
 #define FOLDER "drafts"
@@ -53,8 +53,9 @@ int afs_draft_file_record(struct afs_draft_file *file, const struct afs_store *s
 {
 	g_autofree char *settings =
 		g_base64_encode((const guchar *)store->settings->str, store->settings->len);
-	json_auto_t *json = json_pack("{s:s, s:s, s:b, s:s, s:s}", "path", upload->path, "etag", upload->etag,
-				      "whole", is_whole, "identity", store->identity, "settings", settings);
+	g_autoptr(json_t) json =
+		json_pack("{s:s, s:s, s:b, s:s, s:s}", "path", upload->path, "etag", upload->etag, "whole",
+			  is_whole, "identity", store->identity, "settings", settings);
 	g_autofree char *text = json_dumps(json, JSON_COMPACT);
 	g_autoptr(GError) error = NULL;
 
@@ -106,7 +107,7 @@ static char **decode_settings(const char *encoded)
 
 static struct afs_leftover *leftover_read(const struct afs_draft_file *file)
 {
-	json_auto_t *json = json_load_file(file->record_path, 0, NULL);
+	g_autoptr(json_t) json = json_load_file(file->record_path, 0, NULL);
 	struct afs_leftover *leftover = g_new0(struct afs_leftover, 1);
 	const char *path, *etag, *identity, *settings = "";
 	struct stat st = { 0 };

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "base/log.h"
+#include "base/parallel.h"
 #include "shared/drafts_internal.h"
 #include "workspace/wait.h"
 
@@ -365,7 +366,7 @@ int afs_drafts_open(const struct afs_drafts_config *config, struct afs_drafts **
 	g_cond_init(&drafts->unclaimed);
 	g_cond_init(&drafts->stop);
 	*ret = drafts;
-	drafts->retrier = g_thread_new("drafts", keep_retrying, drafts);
+	drafts->retrier = afs_thread_start("drafts", keep_retrying, drafts);
 	return 0;
 }
 

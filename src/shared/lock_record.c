@@ -1,7 +1,6 @@
 #include "shared/lock_record.h"
 
-#include <jansson.h>
-
+#include "base/json.h"
 #include "base/parallel.h"
 #include "shared/locks.h"
 #include "workspace/layout.h"
@@ -38,7 +37,7 @@ static char *key_of(const char *object)
 
 static void parse(struct afs_bytes body, struct afs_lock_record *record)
 {
-	json_auto_t *json = json_loadb((const char *)body.data, body.size, 0, NULL);
+	g_autoptr(json_t) json = json_loadb((const char *)body.data, body.size, 0, NULL);
 	const char *object, *owner, *holder, *nonce;
 	json_int_t taken_ms, lease_ms;
 	int held;
@@ -85,10 +84,10 @@ int afs_lock_record_write(struct afs_store *bucket, struct afs_lock_record *reco
 {
 	g_autofree char *key = key_of(record->object);
 	g_autofree char *nonce = g_uuid_string_random(); /* ETags hash the body, and must never repeat */
-	json_auto_t *json = json_pack("{s:i, s:b, s:s, s:s, s:s, s:I, s:I, s:s}", "version", RECORD_VERSION,
-				      "held", record->held, "object", record->object, "owner", record->owner,
-				      "holder", record->holder, "taken_ms", (json_int_t)record->taken_ms,
-				      "lease_ms", (json_int_t)record->lease_ms, "nonce", nonce);
+	g_autoptr(json_t) json = json_pack(
+		"{s:i, s:b, s:s, s:s, s:s, s:I, s:I, s:s}", "version", RECORD_VERSION, "held", record->held,
+		"object", record->object, "owner", record->owner, "holder", record->holder, "taken_ms",
+		(json_int_t)record->taken_ms, "lease_ms", (json_int_t)record->lease_ms, "nonce", nonce);
 
 	if (!json)
 		return afs_fail(err, EILSEQ, "an object's name must be UTF-8");

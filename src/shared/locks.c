@@ -354,7 +354,7 @@ int afs_locks_open(const struct afs_locks_config *config, struct afs_locks **ret
 	g_mutex_init(&locks->mutex);
 	g_cond_init(&locks->changed);
 	g_cond_init(&locks->stop);
-	locks->renewer = g_thread_new("locks", keep_renewing, locks);
+	locks->renewer = afs_thread_start("locks", keep_renewing, locks);
 	*ret = locks;
 	return 0;
 }

@@ -1,5 +1,4 @@
-#include <jansson.h>
-
+#include "base/json.h"
 #include "store/aws_keys.h"
 #include "store/aws_profile.h"
 #include "store/http.h"
@@ -29,7 +28,7 @@ int afs_aws_parse_json_keys(struct afs_bytes json, bool from_process, const char
 			    struct afs_keys **ret, struct afs_error *err)
 {
 	size_t mark = json.size >= 3 && memcmp(json.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-	json_auto_t *object =
+	g_autoptr(json_t) object =
 		json.size ? json_loadb((const char *)json.data + mark, json.size - mark, 0, NULL) : NULL;
 
 	if (!json_is_object(object))

@@ -1,6 +1,7 @@
 #include "store/credentials.h"
 
 #include "base/log.h"
+#include "base/parallel.h"
 #include "base/system.h"
 
 #define RENEW_AHEAD_MS ((int64_t)15 * 60 * 1000)
@@ -198,8 +199,8 @@ static void start_renewal(struct afs_credentials *credentials)
 		return;
 	}
 	g_clear_pointer(&credentials->renewer, g_thread_join); /* it has answered */
-	credentials->renewer = g_thread_try_new("afs-credentials", renew, credentials, NULL);
-	credentials->is_asking = credentials->renewer != NULL;
+	credentials->renewer = afs_thread_start("afs-credentials", renew, credentials);
+	credentials->is_asking = true;
 }
 
 int afs_credentials_get(struct afs_credentials *credentials, struct afs_keys **ret, struct afs_error *err)

@@ -1,5 +1,7 @@
 #include "transfer/objects.h"
 
+#include "base/parallel.h"
+
 #define FETCHERS 32
 #define PIECE_BYTES (4 * AFS_MIB)
 /* How far requests may run ahead of delivery. */
@@ -97,7 +99,7 @@ static void request(struct fetch *fetch, const char *key, const struct afs_objec
 	g_queue_push_tail(&fetch->window, piece);
 	fetch->window_bytes += piece->length;
 	if (info->size)
-		g_thread_pool_push(fetch->fetchers, piece, NULL);
+		afs_pool_push(fetch->fetchers, piece);
 }
 
 static int visit(void *arg, const char *key, const struct afs_object_info *info, struct afs_error *err)

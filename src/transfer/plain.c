@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/parallel.h"
 #include "transfer/plain_internal.h"
 
 /* Between passes, so that a stream of commits does not cost a walk of output/ each. */
@@ -171,7 +172,7 @@ static void *publish_in_background(void *arg)
 
 void afs_plain_start(struct afs_plain *plain)
 {
-	plain->thread = g_thread_new("afs-publisher", publish_in_background, plain);
+	plain->thread = afs_thread_start("afs-publisher", publish_in_background, plain);
 }
 
 void afs_plain_on_commit(void *arg)

@@ -52,7 +52,7 @@ static void *list(void *arg)
 
 void afs_plain_list_early(struct afs_plain *plain)
 {
-	plain->early.thread = g_thread_new("afs-inputs", list, plain);
+	plain->early.thread = afs_thread_start("afs-inputs", list, plain);
 }
 
 static bool is_marker(const char *path)

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "base/parallel.h"
 #include "workspace/saver.h"
 #include "workspace/tidy.h"
 
@@ -98,7 +99,7 @@ static void *run(void *arg)
 void afs_keeper_start(struct afs_workspace *ws)
 {
 	if (afs_system.threaded)
-		ws->keeping.thread = g_thread_new("afs-keeper", run, ws);
+		ws->keeping.thread = afs_thread_start("afs-keeper", run, ws);
 }
 
 void afs_keeper_stop(struct afs_workspace *ws, bool release)

@@ -1,7 +1,6 @@
 #include "workspace/lease.h"
 
-#include <jansson.h>
-
+#include "base/json.h"
 #include "base/log.h"
 #include "base/system.h"
 
@@ -9,7 +8,7 @@
 
 void afs_lease_parse(struct afs_bytes body, struct afs_lease *lease)
 {
-	json_auto_t *json = json_loadb((const char *)body.data, body.size, 0, NULL);
+	g_autoptr(json_t) json = json_loadb((const char *)body.data, body.size, 0, NULL);
 	const char *holder = "";
 	json_int_t epoch = 0;
 	int held = 0;
@@ -47,7 +46,7 @@ int afs_lease_write(struct afs_store *store, const char *session, struct afs_lea
 
 	afs_system.random(&nonce, sizeof(nonce));
 
-	json_auto_t *json =
+	g_autoptr(json_t) json =
 		json_pack("{s:i, s:I, s:b, s:o, s:I}", "version", AFS_FORMAT_VERSION, "epoch",
 			  (json_int_t)lease->epoch, "held", lease->held, "holder",
 			  json_sprintf("process %d on %s", (int)getpid(), host), "nonce", (json_int_t)nonce);

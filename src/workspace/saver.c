@@ -1,6 +1,7 @@
 #include "workspace/saver.h"
 
 #include "base/log.h"
+#include "base/parallel.h"
 #include "workspace/commit.h"
 #include "workspace/history.h"
 #include "workspace/holds.h"
@@ -286,7 +287,7 @@ static void *run(void *arg)
 void afs_saver_start(struct afs_workspace *ws)
 {
 	if (afs_system.threaded)
-		ws->saving.thread = g_thread_new("afs-saver", run, ws);
+		ws->saving.thread = afs_thread_start("afs-saver", run, ws);
 }
 
 int afs_saver_wait(struct afs_workspace *ws, struct afs_call *call, int64_t deadline_ms)

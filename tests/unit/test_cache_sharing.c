@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/parallel.h"
 #include "test_cache_support.h"
 
 #define PROCESSES 4
@@ -57,7 +58,7 @@ static pid_t start_process(uint32_t seed, int steps)
 
 	for (uint32_t i = 0; i < THREADS; i++) {
 		workers[i] = (struct worker){ cache, seed * THREADS + i, steps };
-		threads[i] = g_thread_new("worker", work, &workers[i]);
+		threads[i] = afs_thread_start("worker", work, &workers[i]);
 	}
 	for (int i = 0; i < THREADS; i++)
 		hit |= g_thread_join(threads[i]) != NULL;

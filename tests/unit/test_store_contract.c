@@ -1,6 +1,8 @@
 /* What store.h promises of every store. Runs on a new directory, or under the URL in AGENTFS_TEST_STORE. */
 #include "store_support.h"
 
+#include "base/parallel.h"
+
 #define RACERS 8
 #define PATIENCE_MS 60000
 
@@ -183,7 +185,7 @@ static void expect_one_winner(struct afs_store *store, struct afs_put put, int r
 	for (int i = 0; i < RACERS; i++) {
 		racers[i] = (struct racer){ .url = store->url, .put = put };
 		g_snprintf(racers[i].text, sizeof(racers[i].text), "%d.%d", round, i);
-		threads[i] = g_thread_new("racer", race, &racers[i]);
+		threads[i] = afs_thread_start("racer", race, &racers[i]);
 	}
 	for (int i = 0; i < RACERS; i++)
 		g_thread_join(threads[i]);
@@ -297,7 +299,7 @@ static void test_more_keys_than_a_page(void **state)
 
 	for (int i = 0; i < count; i++) {
 		keys[i] = g_strdup_printf("many/%04d", i);
-		g_thread_pool_push(pool, keys[i], NULL);
+		afs_pool_push(pool, keys[i]);
 	}
 	g_thread_pool_free(pool, FALSE, TRUE);
 	assert_int_equal(crowd.failures, 0);

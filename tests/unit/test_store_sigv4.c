@@ -2,8 +2,7 @@
  * AGENTFS_SIGV4_VECTORS names their folder, and without one the test is skipped. */
 #include "store_support.h"
 
-#include <jansson.h>
-
+#include "base/json.h"
 #include "store/sigv4.h"
 
 #define EXIT_SKIPPED 77
@@ -49,7 +48,7 @@ static void expect_signature(const char *folder, const struct afs_sigv4_request 
 static void test_vector(void **state)
 {
 	g_autofree char *settings = read_vector(*state, "context.json");
-	json_auto_t *context = json_loads(settings, 0, NULL);
+	g_autoptr(json_t) context = json_loads(settings, 0, NULL);
 	const json_t *keys = json_object_get(context, "credentials");
 	g_autofree char *raw = read_vector(*state, "request.txt");
 	g_autoptr(GString) unfolded = g_string_new(raw);

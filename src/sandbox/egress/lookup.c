@@ -6,6 +6,8 @@
 #include <resolv.h>
 #include <unistd.h>
 
+#include "base/parallel.h"
+
 #define THREADS_MAX 16
 #define WAITING_MAX 256
 
@@ -68,6 +70,6 @@ int afs_lookup_start(const struct afs_target *target, bool may_search)
 	struct job *job = g_new(struct job, 1);
 
 	*job = (struct job){ *target, may_search, fds[1] };
-	g_thread_pool_push(pool, job, NULL);
+	afs_pool_push(pool, job);
 	return fds[0];
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/git_name.h"
+#include "base/parallel.h"
 #include "base/settings.h"
 #include "sandbox/exec/client.h"
 #include "sandbox/wire/copy_stream.h"
@@ -52,7 +53,7 @@ static int start_job(struct job *job, bool we_write, struct afs_error *err)
 	job->request.builtin = true;
 	job->streams = (struct afs_exec_streams){ we_write ? ends[0] : -1, we_write ? -1 : ends[1], -1, -1 };
 	job->stream = fdopen(ends[we_write], we_write ? "w" : "r");
-	job->thread = g_thread_new("builtin", run_job, job);
+	job->thread = afs_thread_start("builtin", run_job, job);
 	return 0;
 }
 
