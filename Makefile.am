@@ -8,18 +8,19 @@ ARFLAGS = cr
 
 # Each layer's link line names the layers below it, and nothing above.
 BASE_LINK = libbase.a $(GLIB_LIBS)
+CONTROL_LINK = libcontrol.a $(BASE_LINK) $(JANSSON_LIBS)
 STORE_LINK = libstore.a $(BASE_LINK) $(CURL_LIBS) $(CRYPTO_LIBS) $(DEFLATE_LIBS) $(EXPAT_LIBS) $(JANSSON_LIBS)
 CACHE_LINK = libcache.a $(STORE_LINK) $(SQLITE_LIBS) $(XXHASH_LIBS)
 WORKSPACE_LINK = libworkspace.a $(CACHE_LINK) $(ZSTD_LIBS)
 TRANSFER_LINK = libtransfer.a $(WORKSPACE_LINK)
 SHARED_LINK = libshared.a $(WORKSPACE_LINK)
-FS_LINK = libfs.a libshared.a $(TRANSFER_LINK) $(FUSE_LIBS)
+FS_LINK = libfs.a libcontrol.a libshared.a $(TRANSFER_LINK) $(FUSE_LIBS)
 LIFECYCLE_LINK = liblifecycle.a $(FS_LINK)
 # These leave out the store's libraries, which the front and the supervisor must not load.
 AUDIT_LINK = libaudit.a $(BASE_LINK) $(JANSSON_LIBS)
 EGRESS_LINK = libegress.a $(BASE_LINK) $(JANSSON_LIBS) $(EVENT_LIBS)
-EXEC_LINK = libexec.a libfs.a $(AUDIT_LINK) $(EVENT_LIBS)
-SANDBOX_LINK = libsandbox.a libroot.a libegress.a libworkspace.a $(EXEC_LINK)
+EXEC_LINK = libexec.a libcontrol.a $(AUDIT_LINK) $(EVENT_LIBS)
+SANDBOX_LINK = libsandbox.a libroot.a libegress.a libfs.a libworkspace.a $(EXEC_LINK)
 
 pkglibexec_PROGRAMS =
 noinst_PROGRAMS =
@@ -30,6 +31,7 @@ TESTS =
 EXTRA_DIST = LICENSE python
 
 include src/base/local.mk
+include src/control/local.mk
 include src/store/local.mk
 include src/cache/local.mk
 include src/workspace/local.mk

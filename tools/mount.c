@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/log.h"
-#include "fs/control.h"
+#include "control/control.h"
 #include "fs/daemon.h"
 #include "fs/idmap.h"
 #include "fs/mount_point.h"

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "fs/control.h"
+#include "control/control.h"
 #include "sandbox/audit/command_log.h"
 #include "sandbox/exec/history.h"
 #include "sandbox_exec.h"

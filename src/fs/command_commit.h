@@ -1,7 +1,7 @@
 /* The commit that ends a sandbox's command. */
 #pragma once
 
-#include "fs/control.h"
+#include "control/control.h"
 #include "transfer/plain.h"
 
 struct afs_command_commits;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/settings.h"
-#include "fs/control.h"
+#include "control/control.h"
 #include "store/store.h"
 
 struct afs_daemon;

@@ -2,7 +2,7 @@
  * this host, and otherwise in the process that asks. A request is a JSON object whose "edit" names one. */
 #pragma once
 
-#include "fs/control.h"
+#include "control/control.h"
 #include "transfer/plain.h"
 #include "workspace/commits.h"
 

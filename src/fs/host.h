@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/settings.h"
-#include "fs/control.h"
+#include "control/control.h"
 #include "workspace/session_id.h"
 #include "workspace/workspace.h"
 

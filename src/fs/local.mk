@@ -3,8 +3,6 @@ libfs_a_SOURCES = \
 	src/fs/command_commit.c src/fs/command_commit.h \
 	src/fs/comparison.c src/fs/comparison.h \
 	src/fs/session_log.c src/fs/session_log.h \
-	src/fs/control.h src/fs/control_client.c src/fs/control_server.c \
-	src/fs/control_wire.c src/fs/control_wire.h \
 	src/fs/daemon.c src/fs/daemon.h src/fs/daemon_commands.c src/fs/daemon_internal.h \
 	src/fs/edits.c src/fs/edits.h \
 	src/fs/escort.c src/fs/escort.h \
@@ -28,7 +26,6 @@ libfs_a_SOURCES = \
 	src/fs/spin.c src/fs/spin.h
 
 FS_TESTS = \
-	tests/unit/test_control \
 	tests/unit/test_idmap \
 	tests/unit/test_mount_table \
 	tests/unit/test_escort \
@@ -36,7 +33,6 @@ FS_TESTS = \
 check_PROGRAMS += $(FS_TESTS)
 TESTS += $(FS_TESTS)
 FS_TEST_LINK = libfs.a $(BASE_LINK) $(JANSSON_LIBS) $(CMOCKA_LIBS)
-tests_unit_test_control_LDADD = $(FS_TEST_LINK)
 tests_unit_test_idmap_LDADD = $(FS_TEST_LINK)
 tests_unit_test_mount_table_LDADD = $(FS_TEST_LINK)
 tests_unit_test_escort_LDADD = $(FS_TEST_LINK)

@@ -8,7 +8,7 @@
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
-#include "fs/control.h"
+#include "control/control.h"
 
 #define DESCRIPTORS "/dev/fd/"
 #define FUSE_DEVICE makedev(10, 229)

@@ -1,7 +1,7 @@
 /* What this host holds: mounts, journals and salvaged files. None of it uses the network. */
 #pragma once
 
-#include "fs/control.h"
+#include "control/control.h"
 #include "workspace/staging.h"
 
 /* One folder of journals. */

@@ -1,7 +1,7 @@
 /* The last sweep of each store and shard, kept in the state directory for monitoring. */
 #pragma once
 
-#include "fs/control.h"
+#include "store/store.h"
 
 /* Replaces the record with result, to which it adds "store", "endpoint", "shard", "ok", "ended_ms",
  * "duration_ms" and "succeeded_ms". The last is carried over from the old record after a failure. */

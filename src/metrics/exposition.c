@@ -1,6 +1,7 @@
 #include "metrics/exposition.h"
 
 #include "base/log.h"
+#include "store/latency.h"
 
 /* A new list of labels, with one more. An empty value is the same as no label. */
 static char *with_label(const char *labels, const char *name, const char *value)

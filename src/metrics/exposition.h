@@ -1,7 +1,11 @@
 /* Writes JSON objects in Prometheus's text format. */
 #pragma once
 
-#include "fs/control.h"
+#include <stdbool.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/json.h"
 
 enum afs_metric_shape {
 	AFS_METRIC_NUMBER,   /* a number or a boolean; an array counts as its length */

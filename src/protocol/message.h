@@ -1,8 +1,12 @@
 /* Reads the messages of a client that is not trusted: JSON objects, one on each line. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/bytes.h"
-#include "fs/control.h"
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/json.h"
 
 enum {
 	AFS_MESSAGE_DEPTH_MAX = 32,

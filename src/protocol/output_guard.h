@@ -3,7 +3,9 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "fs/control.h"
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/json.h"
 
 struct afs_output_guard;
 

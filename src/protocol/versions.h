@@ -2,8 +2,10 @@
  * not change once loaded. */
 #pragma once
 
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/json.h"
 #include "base/settings.h"
-#include "fs/control.h"
 
 struct afs_protocol {
 	json_t *document; /* owns the rest */

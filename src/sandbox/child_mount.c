@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/program.h"
+#include "control/control.h"
 #include "fs/mount_table.h"
 
 #define BYTES_PER_INODE 4096

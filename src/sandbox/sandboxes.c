@@ -1,7 +1,7 @@
 #include "sandbox/sandboxes.h"
 
 #include "base/program.h"
-#include "fs/control_wire.h"
+#include "control/wire.h"
 #include "sandbox/registry.h"
 #include "workspace/session_id.h"
 

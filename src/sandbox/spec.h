@@ -2,8 +2,13 @@
  * configuration file's [sandbox] section and JSON. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/json.h"
 #include "base/settings.h"
-#include "fs/control.h"
 
 #define AFS_SANDBOX_WORKSPACES "/workspace"
 #define AFS_SANDBOX_WORKDIR AFS_SANDBOX_WORKSPACES "/current"

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "fs/control_wire.h"
+#include "control/wire.h"
 #include "sandbox/audit/audit.h"
 #include "sandbox/egress/network.h"
 #include "sandbox/egress/proxy.h"

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "base/system.h"
+#include "control/control.h"
 #include "sandbox/audit/audit.h"
 #include "sandbox/egress/network.h"
 #include "sandbox/egress/proxy.h"

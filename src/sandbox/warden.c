@@ -8,7 +8,7 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "fs/control_wire.h"
+#include "control/wire.h"
 #include "sandbox/registry.h"
 #include "sandbox/supervisor.h"
 #include "sandbox/supervisor_internal.h"

@@ -95,3 +95,10 @@ struct afs_store_stats afs_store_read_stats(struct afs_store *store)
 
 	return store->stats;
 }
+
+json_t *afs_json_requests(const struct afs_store_stats *stats)
+{
+	return json_pack("{s:I, s:I, s:I, s:I, s:I}", "get", (json_int_t)stats->gets, "head",
+			 (json_int_t)stats->heads, "put", (json_int_t)stats->puts, "list",
+			 (json_int_t)stats->lists, "delete", (json_int_t)stats->deletes);
+}

@@ -16,6 +16,7 @@
 #include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "store/latency.h"
 
 /* A key is at most this many bytes, and none of its segments is "." or "..". A local store also refuses empty
@@ -97,6 +98,8 @@ struct afs_store_stats {
 };
 
 void afs_store_stats_add(struct afs_store_stats *total, struct afs_store_stats more);
+/* A new object of the counts by verb. */
+json_t *afs_json_requests(const struct afs_store_stats *stats);
 
 struct afs_store;
 

@@ -1,5 +1,5 @@
 /* What a sandbox, a server and an operator can give the proxy. */
-#include "fs/control.h"
+#include "base/json.h"
 #include "fuzz.h"
 #include "sandbox/egress/http_message.h"
 #include "sandbox/egress/rules.h"

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "fs/control_wire.h"
+#include "control/wire.h"
 #include "fuzz.h"
 #include "sandbox/audit/audit.h"
 #include "sandbox/exec/client.h"

@@ -1,5 +1,5 @@
 /* What a sandbox's commands print. */
-#include "fs/control.h"
+#include "base/json.h"
 #include "fuzz.h"
 #include "sandbox/audit/capture.h"
 #include "sandbox/audit/redact.h"

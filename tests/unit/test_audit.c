@@ -5,8 +5,8 @@
 #include <cmocka.h>
 
 #include "base/io.h"
+#include "base/json.h"
 #include "base/system.h"
-#include "fs/control.h"
 #include "sandbox/audit/audit.h"
 #include "sandbox/audit/redact.h"
 

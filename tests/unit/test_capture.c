@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "fs/control.h"
+#include "base/json.h"
 #include "sandbox/audit/capture.h"
 
 static json_t *report_on(const GString *out, const GString *errors, GRand *random)

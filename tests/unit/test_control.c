@@ -1,4 +1,4 @@
-#include "fs/control_wire.h"
+#include "control/wire.h"
 #include "store_support.h"
 
 static char *top;

@@ -1,5 +1,5 @@
 /* Addresses, names and rules, as pure functions: nothing here opens a socket. */
-#include "fs/control.h"
+#include "base/json.h"
 #include "sandbox/egress/network.h"
 #include "sandbox/egress/rules.h"
 #include "store_support.h"

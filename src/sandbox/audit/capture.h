@@ -1,6 +1,8 @@
 /* A command's output, cut to what a model can read, in bounded memory. */
 #pragma once
 
+#include <stdbool.h>
+
 #include <jansson.h>
 
 #include "base/bytes.h"

@@ -7,7 +7,7 @@
 #include <sys/signalfd.h>
 #include <sys/ttydefaults.h>
 
-#include "fs/control_wire.h"
+#include "control/wire.h"
 #include "sandbox/wire/wire.h"
 
 /* The capped output, if JSON escapes every byte of it. */

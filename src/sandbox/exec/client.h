@@ -1,8 +1,13 @@
 /* Asks a live sandbox to run a command. Nothing here prints. Threads: calls may overlap. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "base/bytes.h"
-#include "fs/control.h"
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/json.h"
 
 #define AFS_EXEC_TIMEOUT_DEFAULT_MS 120000
 #define AFS_EXEC_COMMIT_WAIT_DEFAULT_MS 10000

@@ -1,4 +1,4 @@
-#include "fs/control_wire.h"
+#include "control/wire.h"
 #include "sandbox/exec/internal.h"
 
 /* The daemon keeps to the wait itself, unless it is stopped or stuck. */

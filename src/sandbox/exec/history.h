@@ -1,7 +1,9 @@
 /* The commands that a session's sandboxes have run, from its audit log. */
 #pragma once
 
-#include "fs/control.h"
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/json.h"
 
 struct afs_exec_history;
 

@@ -2,7 +2,7 @@
 
 #include "base/io.h"
 #include "base/system.h"
-#include "fs/control_wire.h"
+#include "control/wire.h"
 #include "sandbox/audit/command_log.h"
 #include "sandbox/exec/client.h"
 #include "sandbox/exec/internal.h"

@@ -3,9 +3,14 @@
  * Threads: every call and callback is on the thread of the event base. SIGPIPE must be ignored. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include <event2/event.h>
 
-#include "fs/control.h"
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/json.h"
 
 struct afs_audit;
 struct afs_exec_service;

@@ -2,7 +2,12 @@
  * and the caller owns *ret. */
 #pragma once
 
-#include "fs/control.h"
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "base/json.h"
 
 /* An array of {"pid", "parent", "state", "cpu_ms", "memory_bytes", "command"}, with the pids seen inside. */
 int afs_exec_list_processes(const char *dir, json_t **ret, struct afs_error *err);

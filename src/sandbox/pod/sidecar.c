@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/system.h"
-#include "fs/control_wire.h"
+#include "control/wire.h"
 #include "sandbox/audit/audit.h"
 #include "sandbox/egress/network.h"
 #include "sandbox/exec/service.h"

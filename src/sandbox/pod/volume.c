@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/program.h"
-#include "fs/control_wire.h"
+#include "control/wire.h"
 #include "fs/mount_point.h"
 #include "sandbox/prepare.h"
 #include "workspace/session_id.h"

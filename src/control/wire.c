@@ -1,4 +1,4 @@
-#include "fs/control_wire.h"
+#include "control/wire.h"
 
 #include <fcntl.h>
 #include <sys/time.h>
@@ -138,11 +138,4 @@ int afs_control_receive(int fd, json_t **ret, struct afs_error *err)
 		json_object_set_new(message, AFS_CONTROL_DESCRIPTOR, json_integer(g_steal_fd(&passed_fd)));
 	*ret = g_steal_pointer(&message);
 	return 0;
-}
-
-json_t *afs_json_requests(const struct afs_store_stats *stats)
-{
-	return json_pack("{s:I, s:I, s:I, s:I, s:I}", "get", (json_int_t)stats->gets, "head",
-			 (json_int_t)stats->heads, "put", (json_int_t)stats->puts, "list",
-			 (json_int_t)stats->lists, "delete", (json_int_t)stats->deletes);
 }

@@ -3,7 +3,7 @@
 
 #include <sys/socket.h>
 
-#include "fs/control.h"
+#include "control/control.h"
 
 #define AFS_CONTROL_SOCKET "control"
 /* For a greeting or a request, both of which the other end sends at once. */

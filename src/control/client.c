@@ -1,7 +1,7 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
-#include "fs/control_wire.h"
+#include "control/wire.h"
 
 #define QUERY_WAIT_S 2
 

@@ -4,18 +4,15 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "store/store.h"
 
 /* A request's member of this name is a file descriptor, which travels with it. The command gets its own copy
  * under the same name, open until it returns. */
 #define AFS_CONTROL_DESCRIPTOR "descriptor"
-
-/* A new object of the counts by verb. */
-json_t *afs_json_requests(const struct afs_store_stats *stats);
 
 /* Stands for a session's id in the names of a shared mount's socket and log. No id is like it. */
 #define AFS_SHARED_LABEL "+shared"

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/parallel.h"
-#include "fs/control_wire.h"
+#include "control/wire.h"
 
 enum {
 	CLIENTS_MAX = 64,
