@@ -14,13 +14,13 @@ CACHE_LINK = libcache.a $(STORE_LINK) $(SQLITE_LIBS) $(XXHASH_LIBS)
 WORKSPACE_LINK = libworkspace.a $(CACHE_LINK) $(ZSTD_LIBS)
 TRANSFER_LINK = libtransfer.a $(WORKSPACE_LINK)
 SHARED_LINK = libshared.a $(WORKSPACE_LINK)
-FS_LINK = libfs.a libcontrol.a libshared.a $(TRANSFER_LINK) $(FUSE_LIBS)
+FS_LINK = libfs.a libhost.a libcontrol.a libshared.a $(TRANSFER_LINK) $(FUSE_LIBS)
 LIFECYCLE_LINK = liblifecycle.a $(FS_LINK)
 # These leave out the store's libraries, which the front and the supervisor must not load.
 AUDIT_LINK = libaudit.a $(BASE_LINK) $(JANSSON_LIBS)
 EGRESS_LINK = libegress.a $(BASE_LINK) $(JANSSON_LIBS) $(EVENT_LIBS)
 EXEC_LINK = libexec.a libcontrol.a $(AUDIT_LINK) $(EVENT_LIBS)
-SANDBOX_LINK = libsandbox.a libroot.a libegress.a libfs.a libworkspace.a $(EXEC_LINK)
+SANDBOX_LINK = libsandbox.a libroot.a libegress.a libworkspace.a $(EXEC_LINK)
 
 pkglibexec_PROGRAMS =
 noinst_PROGRAMS =
@@ -37,6 +37,7 @@ include src/cache/local.mk
 include src/workspace/local.mk
 include src/transfer/local.mk
 include src/shared/local.mk
+include src/host/local.mk
 include src/fs/local.mk
 include src/lifecycle/local.mk
 include src/sandbox/wire/local.mk

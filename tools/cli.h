@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/settings.h"
-#include "fs/host.h"
+#include "host/host.h"
 
 enum {
 	EXIT_USAGE = 2,

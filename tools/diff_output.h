@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli.h"
-#include "fs/comparison.h"
+#include "host/comparison.h"
 
 struct diff_style {
 	bool terminal; /* what would control it is shown as \xNN */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "cli.h"
-#include "fs/session_log.h"
+#include "host/session_log.h"
 #include "workspace/fork.h"
 
 static bool force, delete;

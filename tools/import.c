@@ -1,5 +1,5 @@
 /* agentfs import */
-#include "fs/import.h"
+#include "host/import.h"
 
 #include <inttypes.h>
 #include <signal.h>

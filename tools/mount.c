@@ -7,12 +7,12 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/idmap.h"
 #include "base/log.h"
+#include "base/mount_table.h"
 #include "control/control.h"
 #include "fs/daemon.h"
-#include "fs/idmap.h"
 #include "fs/mount_point.h"
-#include "fs/mount_table.h"
 #include "shared/locks.h"
 #include "workspace/session_id.h"
 

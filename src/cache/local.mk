@@ -5,6 +5,7 @@ libcache_a_SOURCES = \
 	src/cache/connection.c src/cache/connection.h \
 	src/cache/database.c src/cache/database.h \
 	src/cache/directory.c src/cache/directory.h \
+	src/cache/fetcher.c src/cache/fetcher.h \
 	src/cache/id.c src/cache/id.h \
 	src/cache/index.c src/cache/index.h \
 	src/cache/uses.c src/cache/uses.h \

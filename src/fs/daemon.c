@@ -8,9 +8,9 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "fs/daemon_internal.h"
-#include "fs/host.h"
 #include "fs/mapped_pages.h"
 #include "fs/mount_point.h"
+#include "host/host.h"
 
 enum {
 	CLOSE_RETRY_MS = 1000,

@@ -3,10 +3,10 @@
 
 #include <stdatomic.h>
 
-#include "fs/command_commit.h"
 #include "fs/daemon.h"
 #include "fs/loop.h"
-#include "fs/session_ops.h"
+#include "fs/session/command_commit.h"
+#include "fs/session/fs.h"
 #include "transfer/plain.h"
 
 /* Where a session and a shared mount differ, in the order of a daemon's life. */

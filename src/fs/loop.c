@@ -9,10 +9,10 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/mount_table.h"
 #include "base/parallel.h"
 #include "fs/escort.h"
 #include "fs/handshake.h"
-#include "fs/mount_table.h"
 #include "fs/procfs.h"
 #include "fs/spin.h"
 

@@ -7,8 +7,8 @@
 #include <sys/statfs.h>
 
 #include "base/cleanup.h"
+#include "base/mount_table.h"
 #include "base/parallel.h"
-#include "fs/mount_table.h"
 
 enum {
 	/* A program that goes on dirtying pages never lets a round be quiet. What it had dirtied before the

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/cleanup.h"
+#include "base/mount_table.h"
 #include "fs/loop.h"
-#include "fs/mount_table.h"
 
 struct afs_mount_point {
 	char *path; /* canonical */

@@ -1,7 +1,7 @@
 /* Deleting on a person's request, from this host. */
 #pragma once
 
-#include "fs/host.h"
+#include "host/host.h"
 #include "lifecycle/retire.h"
 
 /* Saves what a dead mount left, then does afs_retire_remove().

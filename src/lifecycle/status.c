@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/mount_table.h"
 #include "base/order.h"
-#include "fs/mount_table.h"
 #include "workspace/salvage.h"
 
 #define QUERIES_AT_ONCE 128

@@ -1,8 +1,8 @@
 /* snapshot, history, rollback and diff. They work on the session, so its sandbox need not be running. */
 #include <inttypes.h>
 
-#include "fs/comparison.h"
-#include "fs/session_log.h"
+#include "host/comparison.h"
+#include "host/session_log.h"
 #include "protocol/handlers.h"
 #include "protocol/results.h"
 #include "sandbox/exec/history.h"

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "fs/edits.h"
+#include "host/edits.h"
 #include "sandbox/spec.h"
 
 static int ask_writer(const struct afs_host *host, const char *session, const char *version, bool replace,

@@ -2,7 +2,7 @@
  * frees *ret. */
 #pragma once
 
-#include "fs/host.h"
+#include "host/host.h"
 
 /* *ret is NULL if it has none. is_running says that its sandbox runs on this host. -ENOENT: no such session.
  */

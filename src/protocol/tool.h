@@ -2,7 +2,7 @@
  * print. SIGPIPE is ignored. */
 #pragma once
 
-#include "fs/host.h"
+#include "host/host.h"
 #include "protocol/ceiling.h"
 
 /* Everything is borrowed. */

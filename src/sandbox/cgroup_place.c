@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <sys/statfs.h>
 
+#include "base/mount_table.h"
 #include "base/system.h"
-#include "fs/mount_table.h"
 #include "sandbox/cgroup_internal.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/mount_table.h"
 #include "base/program.h"
 #include "control/control.h"
-#include "fs/mount_table.h"
 
 #define BYTES_PER_INODE 4096
 #define COMPLAINT_BYTES 2048

@@ -1,7 +1,7 @@
 #include "sandbox/prepare.h"
 
 #include "base/parallel.h"
-#include "fs/import.h"
+#include "host/import.h"
 #include "sandbox/egress/network.h"
 #include "sandbox/exec/client.h"
 #include "sandbox/root/image.h"

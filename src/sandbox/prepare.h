@@ -2,7 +2,7 @@
  * different specs may overlap. */
 #pragma once
 
-#include "fs/host.h"
+#include "host/host.h"
 #include "sandbox/spec.h"
 #include "transfer/source.h"
 

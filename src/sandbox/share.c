@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "fs/mount_table.h"
+#include "base/mount_table.h"
 
 #define SCHEME "s3://"
 #define FORM SCHEME "BUCKET/PREFIX:/PATH[:rw]"

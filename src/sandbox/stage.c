@@ -9,9 +9,9 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
+#include "base/mount_table.h"
 #include "base/program.h"
 #include "base/system.h"
-#include "fs/mount_table.h"
 
 /* Above every range that distributions and systemd give out. */
 #define FIRST_HOST_ID 0x70000000U

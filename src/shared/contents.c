@@ -2,8 +2,8 @@
 
 #include <stdatomic.h>
 
+#include "cache/fetcher.h"
 #include "shared/copies.h"
-#include "workspace/fetcher.h"
 
 #define BLOCK AFS_COPY_BLOCK
 #define MEMORY_BYTES (64 * AFS_MIB)

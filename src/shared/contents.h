@@ -3,6 +3,7 @@
  * Threads: all calls but those that free may overlap, on one reading too. */
 #pragma once
 
+#include "cache/cache.h"
 #include "shared/listings.h"
 
 struct afs_contents;

@@ -1,10 +1,10 @@
 /* The table of drafts, their lifetimes, and the thread that retries uploads. */
 #include <fcntl.h>
 
+#include "base/call.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "shared/drafts_internal.h"
-#include "workspace/wait.h"
 
 #define RETRY_MIN_MS 1000
 #define RETRY_MAX_MS 30000

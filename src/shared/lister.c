@@ -2,11 +2,11 @@
 
 #include <stdatomic.h>
 
+#include "base/call.h"
 #include "base/parallel.h"
 #include "base/system.h"
 #include "shared/key_order.h"
 #include "workspace/layout.h"
-#include "workspace/wait.h"
 
 #define PAGE_KEYS 1000
 /* Without a lifetime, the neighbours of a name that is looked up are of no use. */

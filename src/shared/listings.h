@@ -9,7 +9,8 @@
  * -EINTR, or -EACCES and -EIO with call->err set. */
 #pragma once
 
-#include "workspace/workspace.h"
+#include "base/call.h"
+#include "store/store.h"
 
 struct afs_listings;
 

@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include "base/call.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "shared/lock_record.h"
@@ -7,7 +8,6 @@
 #include "store/conditions.h"
 #include "workspace/layout.h"
 #include "workspace/staging.h"
-#include "workspace/wait.h"
 
 #define TRIAL_FOLDER "trials"
 #define TRIAL_LIFE_MS (24 * 3600 * 1000)

@@ -3,7 +3,8 @@
  * caller's job. Threads: all calls but afs_locks_free() may overlap. */
 #pragma once
 
-#include "workspace/workspace.h"
+#include "base/call.h"
+#include "store/store.h"
 
 #define AFS_LOCK_LEASE_DEFAULT_MS 30000
 #define AFS_LOCK_LEASE_MIN_MS 1000

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shared/locks.h"
+#include "workspace/contention.h"
 
 struct afs_store *afs_locks_store(const struct afs_locks *locks);
 /* False under single_writer on a store without conditions. Locks then stay within this process. */

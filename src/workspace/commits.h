@@ -2,6 +2,7 @@
 #pragma once
 
 #include "workspace/entry.h"
+#include "workspace/workspace.h"
 
 #define AFS_SNAPSHOTS_MAX 1000
 

@@ -15,7 +15,6 @@ libworkspace_a_SOURCES = \
 	src/workspace/dependents.c src/workspace/dependents.h \
 	src/workspace/drain.c src/workspace/drain.h \
 	src/workspace/entry.c src/workspace/entry.h \
-	src/workspace/fetcher.c src/workspace/fetcher.h \
 	src/workspace/filemap.c src/workspace/filemap.h \
 	src/workspace/files.h \
 	src/workspace/fork.c src/workspace/fork.h \
@@ -63,7 +62,6 @@ libworkspace_a_SOURCES = \
 	src/workspace/tree.c src/workspace/tree.h \
 	src/workspace/txn.c src/workspace/txn.h \
 	src/workspace/view.c src/workspace/view.h \
-	src/workspace/wait.c src/workspace/wait.h \
 	src/workspace/warmup.c src/workspace/warmup.h \
 	src/workspace/workspace.c src/workspace/workspace.h \
 	src/workspace/write.c \

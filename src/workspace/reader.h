@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
+#include "cache/fetcher.h"
 #include "workspace/budget.h"
-#include "workspace/fetcher.h"
 #include "workspace/lru.h"
 #include "workspace/page.h"
 

@@ -1,5 +1,6 @@
 /* Going back is a commit like any other. It takes the place of a generation, which is kept empty meanwhile.
  */
+#include "base/call.h"
 #include "workspace/commit.h"
 #include "workspace/commits.h"
 #include "workspace/compare.h"
@@ -7,7 +8,6 @@
 #include "workspace/holds.h"
 #include "workspace/saver.h"
 #include "workspace/sync.h"
-#include "workspace/wait.h"
 
 struct rollback {
 	struct afs_workspace *ws;

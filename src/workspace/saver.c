@@ -1,5 +1,6 @@
 #include "workspace/saver.h"
 
+#include "base/call.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "workspace/commit.h"
@@ -7,7 +8,6 @@
 #include "workspace/holds.h"
 #include "workspace/labels.h"
 #include "workspace/rescue.h"
-#include "workspace/wait.h"
 #include "workspace/warmup.h"
 
 /* Large enough to fill several packs, and small enough that little is left when a burst of writing ends. */

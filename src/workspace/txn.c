@@ -1,7 +1,7 @@
 #include "workspace/txn.h"
 
+#include "base/call.h"
 #include "workspace/saver.h"
-#include "workspace/wait.h"
 
 /* How long space that has been given up may take to come free. */
 #define RELEASE_MS 500

@@ -2,32 +2,16 @@
  * Threads: all calls but afs_workspace_close() and afs_workspace_free() may overlap. */
 #pragma once
 
+#include "base/call.h"
 #include "cache/cache.h"
 #include "store/store.h"
 #include "workspace/contention.h"
 
-#define AFS_DEADLINE_DEFAULT_MS 60000
 #define AFS_STAGING_DEFAULT (8 * AFS_GIB)
 
 struct afs_head;
 struct afs_ref_name;
 struct afs_workspace;
-
-/* What a caller says about one call, and learns from it. Zero it, then set what applies. */
-struct afs_call {
-	/* Without this, a call that needs the store or room to write changes nothing and returns
-	 * -EWOULDBLOCK, to be made again from a thread that can wait. */
-	bool may_wait;
-	/* Each inode that the call names in a result gains a hold: see afs_forget(). */
-	bool hold;
-	/* The files stored beside this one will not be read, so a read fetches none of them. */
-	bool scattered;
-	/* Polled about ten times a second during a wait. True ends the call with -EINTR. */
-	bool (*abandoned)(void *arg);
-	void *arg;
-	/* Set for a fault that is worth logging. Plain outcomes such as -ENOENT leave code at 0. */
-	struct afs_error err;
-};
 
 struct afs_workspace_config {
 	struct afs_store *store; /* borrowed */

@@ -1,4 +1,4 @@
-#include "fs/idmap.h"
+#include "base/idmap.h"
 #include "store_support.h"
 
 static const struct idmap_case {

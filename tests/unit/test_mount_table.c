@@ -1,4 +1,4 @@
-#include "fs/mount_table.h"
+#include "base/mount_table.h"
 #include "store_support.h"
 
 static char mounts[] = "/dev/vda / ext4 rw 0 0\n"

@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/json.h"
-#include "fs/mount_table.h"
+#include "base/mount_table.h"
 #include "sandbox/root/image.h"
 #include "sandbox/root/scratch.h"
 
