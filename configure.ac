@@ -23,6 +23,8 @@ PKG_CHECK_MODULES([EXPAT], [expat])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 PKG_CHECK_MODULES([SQLITE], [sqlite3])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
+AC_CHECK_LIB([xxhash], [XXH3_64bits_withSeed_dispatch],
+	[AC_CHECK_HEADER([xxh_x86dispatch.h], [AC_DEFINE([HAVE_XXH_DISPATCH], [1], [xxHash can use AVX])])])
 PKG_CHECK_MODULES([ZSTD], [libzstd])
 PKG_CHECK_MODULES([ARCHIVE], [libarchive >= 3.6])
 PKG_CHECK_MODULES([GIT2], [libgit2 >= 1.5])

@@ -1,6 +1,5 @@
 #include "workspace/frame.h"
 
-#include <xxhash.h>
 #include <zstd.h>
 
 #define ZSTD_LEVEL 1
@@ -104,11 +103,6 @@ GBytes *afs_decompress(GBytes *stored, unsigned codec, size_t size)
 	if (ZSTD_decompressDCtx(g_private_get(&context), plain, size, in.data, in.size) != size)
 		return NULL;
 	return g_bytes_new_take(g_steal_pointer(&plain), size);
-}
-
-uint64_t afs_hash(struct afs_bytes bytes, uint64_t seed)
-{
-	return XXH3_64bits_withSeed(bytes.data, bytes.size, seed);
 }
 
 GBytes *afs_frame_open(const struct afs_ref *ref, GBytes *stored)

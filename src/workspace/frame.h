@@ -1,6 +1,7 @@
 /* A frame is the unit of compression and of checking: file data or one tree page, somewhere in an object. */
 #pragma once
 
+#include "base/hash.h"
 #include "workspace/codec.h"
 #include "workspace/layout.h"
 #include "workspace/session_id.h"
@@ -41,6 +42,5 @@ bool afs_looks_compressible(struct afs_bytes plain);
 /* NULL unless stored holds exactly size bytes. */
 GBytes *afs_decompress(GBytes *stored, unsigned codec, size_t size);
 
-uint64_t afs_hash(struct afs_bytes bytes, uint64_t seed);
 /* The content of the frame, or NULL if stored is not what ref names. */
 GBytes *afs_frame_open(const struct afs_ref *ref, GBytes *stored);
