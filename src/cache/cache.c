@@ -14,6 +14,8 @@
 #define MAX_OBJECT_BYTES ((uint64_t)1 << 50)
 /* Roughly a record's rows in the tables and their indexes. */
 #define RECORD_OVERHEAD_BYTES 512
+/* Two passes over a file need not cut it into the same ranges. */
+#define OFFER_PLACE_BYTES (4 * AFS_MIB)
 
 struct afs_cache {
 	char *folder;
@@ -188,6 +190,17 @@ void afs_cache_write_range(struct afs_cache *cache, const char *key, uint64_t of
 void afs_cache_write_bulk(struct afs_cache *cache, const char *key, uint64_t offset, struct afs_bytes bytes)
 {
 	write_range(cache, key, offset, bytes, afs_pwrite_direct);
+}
+
+bool afs_cache_was_offered(struct afs_cache *cache, const char *key, uint64_t offset)
+{
+	g_autofree char *name =
+		g_strdup_printf("offered %" G_GUINT64_FORMAT " %s", offset / OFFER_PLACE_BYTES, key);
+	g_autoptr(GBytes) mark = afs_cache_get_record(cache, name);
+
+	if (!mark)
+		afs_cache_put_records(cache, &(struct afs_cache_record){ name, afs_bytes_of_text("1") }, 1);
+	return mark;
 }
 
 struct object_drop {

@@ -38,6 +38,11 @@ void afs_cache_write_range(struct afs_cache *cache, const char *key, uint64_t of
 /* The same, but past the kernel's page cache. For the data of large files, which the kernel holds as it is.
  */
 void afs_cache_write_bulk(struct afs_cache *cache, const char *key, uint64_t offset, struct afs_bytes bytes);
+/* Past this point, a file that is read in order is cached only when it is downloaded again. One pass over a
+ * huge file would run no faster than the cache's disk, and push everything else out. */
+#define AFS_CACHE_AT_ONCE_BYTES (64 * AFS_MIB)
+/* Whether this was asked before, of the same place in the same object. */
+bool afs_cache_was_offered(struct afs_cache *cache, const char *key, uint64_t offset);
 void afs_cache_drop_object(struct afs_cache *cache, const char *key);
 
 /* Records: small values in SQLite, such as tree pages. */

@@ -54,6 +54,16 @@ static void drop(struct afs_fetcher *fetcher, struct fetch *fetch)
 		fetch_unref(fetch);
 }
 
+static void keep_in_cache(struct afs_cache *cache, const struct fetch *fetch, struct afs_bytes bytes)
+{
+	if ((fetch->flags & AFS_FETCH_IF_AGAIN) && !afs_cache_was_offered(cache, fetch->key, fetch->start))
+		return;
+	if (fetch->flags & AFS_FETCH_BULK)
+		afs_cache_write_bulk(cache, fetch->key, fetch->start, bytes);
+	else if (fetch->flags & AFS_FETCH_TO_CACHE)
+		afs_cache_write_range(cache, fetch->key, fetch->start, bytes);
+}
+
 static void run_fetch(void *item, void *arg)
 {
 	struct afs_fetcher *fetcher = arg;
@@ -79,10 +89,8 @@ static void run_fetch(void *item, void *arg)
 
 	if (rc == 0 && origin->keep)
 		origin->keep(origin->arg, span, bytes);
-	else if (rc == 0 && (fetch->flags & AFS_FETCH_BULK))
-		afs_cache_write_bulk(fetcher->cache, fetch->key, fetch->start, afs_bytes_of(bytes));
-	else if (rc == 0 && (fetch->flags & AFS_FETCH_TO_CACHE))
-		afs_cache_write_range(fetcher->cache, fetch->key, fetch->start, afs_bytes_of(bytes));
+	else if (rc == 0)
+		keep_in_cache(fetcher->cache, fetch, afs_bytes_of(bytes));
 
 	g_mutex_lock(&fetcher->lock);
 	fetch->running = false;

@@ -18,6 +18,7 @@ enum afs_fetch_flags {
 	AFS_FETCH_TO_CACHE = 1 << 0, /* also write it to the block cache */
 	AFS_FETCH_BULK = 1 << 1,     /* as afs_cache_write_bulk() does */
 	AFS_FETCH_OPTIONAL = 1 << 2, /* a guess, which is not worth more memory */
+	AFS_FETCH_IF_AGAIN = 1 << 3, /* cached only if afs_cache_was_offered() */
 };
 
 /* Borrows store and cache. A wait ends after deadline_ms. */

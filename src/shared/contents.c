@@ -7,9 +7,6 @@
 
 #define BLOCK AFS_COPY_BLOCK
 #define MEMORY_BYTES (64 * AFS_MIB)
-/* The rest of an object is cached when it is fetched again: one pass over a huge file would be slowed by the
- * writes, and push everything else out. */
-#define KEPT_AT_ONCE_BYTES (64 * AFS_MIB)
 /* A stream is fetched in ranges of this size, further ahead the longer it has run. */
 #define RANGE_BYTES (8 * AFS_MIB)
 #define STREAM_MIN_BYTES (512 * AFS_KIB)
@@ -122,7 +119,8 @@ static void keep(void *arg, struct afs_span span, GBytes *bytes)
 {
 	const struct afs_contents *contents = arg;
 
-	if (span.start < KEPT_AT_ONCE_BYTES || afs_copy_was_seen(contents->cache, span.key, span.start))
+	if (span.start < AFS_CACHE_AT_ONCE_BYTES ||
+	    afs_cache_was_offered(contents->cache, span.key, span.start))
 		afs_copy_keep(contents->cache, span.key, span.start, bytes);
 }
 

@@ -1,10 +1,10 @@
 #include "shared/copies.h"
 
-#include <xxhash.h>
+#include "base/hash.h"
 
 /* A block's record is its hash, followed by its bytes if they are too few to be worth a file. */
 #define INLINE_MAX (32 * AFS_KIB)
-#define HASH_SIZE sizeof(XXH64_hash_t)
+#define HASH_SIZE sizeof(uint64_t)
 
 static char *record_name(const char *name, uint64_t offset)
 {
@@ -12,9 +12,9 @@ static char *record_name(const char *name, uint64_t offset)
 }
 
 /* Seeded, so that a block in the wrong place does not pass. */
-static XXH64_hash_t hash_of(const char *record, const uint8_t *data, size_t size)
+static uint64_t hash_of(const char *record, const uint8_t *data, size_t size)
 {
-	return XXH3_64bits_withSeed(data, size, XXH3_64bits(record, strlen(record)));
+	return afs_hash(afs_bytes_at(data, size), afs_hash(afs_bytes_of_text(record), 0));
 }
 
 GBytes *afs_copy_load(struct afs_cache *cache, const char *name, uint64_t start, uint64_t end)
@@ -39,22 +39,12 @@ GBytes *afs_copy_load(struct afs_cache *cache, const char *name, uint64_t start,
 		else if (!afs_cache_read_range(cache, name, offset, block, size))
 			return NULL;
 
-		XXH64_hash_t hash = hash_of(record, block, size);
+		uint64_t hash = hash_of(record, block, size);
 
 		if (memcmp(&hash, stored, HASH_SIZE) != 0)
 			return NULL;
 	}
 	return g_bytes_new_take(g_steal_pointer(&buffer), end - start);
-}
-
-bool afs_copy_was_seen(struct afs_cache *cache, const char *name, uint64_t start)
-{
-	g_autofree char *record = g_strdup_printf("seen %" G_GUINT64_FORMAT " %s", start, name);
-	g_autoptr(GBytes) value = afs_cache_get_record(cache, record);
-
-	if (!value)
-		afs_cache_put_records(cache, &(struct afs_cache_record){ record, afs_bytes_of_text("1") }, 1);
-	return value;
 }
 
 void afs_copy_keep(struct afs_cache *cache, const char *name, uint64_t start, GBytes *bytes)
@@ -74,7 +64,7 @@ void afs_copy_keep(struct afs_cache *cache, const char *name, uint64_t start, GB
 		size_t size = MIN(all.size - at, AFS_COPY_BLOCK), inlined = size <= INLINE_MAX ? size : 0;
 		char *record = record_name(name, start + at);
 		uint8_t *value = g_malloc(HASH_SIZE + inlined);
-		XXH64_hash_t hash = hash_of(record, all.data + at, size);
+		uint64_t hash = hash_of(record, all.data + at, size);
 
 		memcpy(value, &hash, HASH_SIZE);
 		memcpy(value + HASH_SIZE, all.data + at, inlined);

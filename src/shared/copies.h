@@ -8,6 +8,4 @@
 
 /* [start, end) begins at a block, and ends at one or with the object. NULL unless all of it is there. */
 GBytes *afs_copy_load(struct afs_cache *cache, const char *name, uint64_t start, uint64_t end);
-/* Whether this was asked before, of the same place in the same version. */
-bool afs_copy_was_seen(struct afs_cache *cache, const char *name, uint64_t start);
 void afs_copy_keep(struct afs_cache *cache, const char *name, uint64_t start, GBytes *bytes);

@@ -19,7 +19,7 @@ struct reading {
 	guint needed_frames;
 	bool streaming;
 	uint64_t ino, ahead_start, listed_end; /* the last is how far frames reaches in the file */
-	uint64_t file_size, state_version;
+	uint64_t offset, file_size, state_version;
 };
 
 static void part_clear(void *part)
@@ -109,7 +109,10 @@ static void add_by_object(struct afs_prefetch *prefetch, const GArray *frames, g
 
 static void prefetch(struct afs_workspace *ws, const struct reading *reading, guint first, guint end)
 {
-	struct afs_prefetch prefetch = { .reader = ws->reader, .streaming = reading->streaming };
+	struct afs_prefetch prefetch = { .reader = ws->reader,
+					 .streaming = reading->streaming,
+					 .far_in = reading->streaming &&
+						   reading->offset >= AFS_CACHE_AT_ONCE_BYTES };
 
 	add_by_object(&prefetch, reading->frames, first, end);
 	afs_prefetch_flush(&prefetch);
@@ -235,7 +238,7 @@ int afs_read(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint
 {
 	g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct part));
 	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
-	struct reading reading = { .parts = parts, .frames = frames };
+	struct reading reading = { .parts = parts, .frames = frames, .offset = offset };
 	int rc;
 
 	g_array_set_clear_func(parts, part_clear);

@@ -270,6 +270,9 @@ void afs_prefetch_flush(struct afs_prefetch *prefetch)
 
 	unsigned flags = AFS_FETCH_OPTIONAL | (prefetch->streaming ? AFS_FETCH_BULK : AFS_FETCH_TO_CACHE);
 
+	/* A short one holds patches, which are wanted here and there throughout the file. */
+	if (prefetch->far_in && span.end - span.start == AFS_REQUEST_BYTES)
+		flags |= AFS_FETCH_IF_AGAIN;
 	if (span.key && !afs_fetcher_start(prefetch->reader->fetcher, span, flags))
 		prefetch->full = true;
 	g_clear_pointer(&prefetch->key, g_free);

@@ -57,6 +57,7 @@ struct afs_prefetch {
 	char *key;
 	uint64_t start, end;
 	bool streaming; /* a long read of one file, which will want the frames that follow too */
+	bool far_in;    /* and is past AFS_CACHE_AT_ONCE_BYTES */
 	bool full;      /* the fetcher has no room for more */
 };
 

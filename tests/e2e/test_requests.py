@@ -134,6 +134,21 @@ def test_a_small_cold_read_does_not_fetch_the_whole_file(mount, take, rng):
     assert take().bytes_down < len(data) / 4
 
 
+def test_the_far_part_of_a_huge_file_is_cached_on_its_second_download(mount, take, rng):
+    data = rng.randbytes(MIB) * 160
+    (mount.path / "large").write_bytes(data)
+    mount.remount_cold()
+    downloads = []
+    for _ in range(3):
+        take()
+        is_same = (mount.path / "large").read_bytes() == data
+        assert is_same
+        mount.umount()
+        mount.start()
+        downloads.append(take().bytes_down // MIB)
+    assert downloads[0] >= 160 and 32 < downloads[1] <= 100 and downloads[2] < 8, downloads
+
+
 def test_reading_the_files_of_small_commits_fetches_their_neighbours(mount, take):
     for number in range(60):
         with opened(mount.path / str(number), os.O_WRONLY | os.O_CREAT) as fd:
