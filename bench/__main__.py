@@ -6,10 +6,9 @@ import shutil
 import signal
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
-
-from harness import Minio, Proxy
 
 from . import report
 from .agent_suite import AgentSuite
@@ -21,7 +20,7 @@ from .results import Results
 from .sandbox_suite import SandboxSuite
 from .shape_suite import ShapeSuite
 from .shared_suite import SharedSuite
-from .suite import Bench, Suite
+from .suite import Bench, Suite, serving
 from .sweep_suite import SweepSuite
 from .tool_suite import ToolSuite
 from .work_suite import WorkSuite
@@ -52,15 +51,16 @@ def make_parser() -> argparse.ArgumentParser:
     add("--systems", type=names, metavar="A,B", help="default: ext4, floor, agentfs and the peers on PATH")
     add("--rows", type=names, metavar="A,B", help="these, and the rows that they need (default: all)")
     add("--delay", type=float, default=20, metavar="MS", help="added to each request (default: 20)")
-    add("--repeats", type=int, default=3, metavar="N", help="turns of the floor and agentfs (default: 3)")
+    add("--repeats", type=int, default=3, metavar="N", help="turns of a short row (default: 3)")
+    add("--thorough", action="store_true", help="also the turns and peers that decide no target")
     add("--limit", type=float, metavar="S", help="stop a peer after this long on a row (default: adaptive)")
     add("--small", action="store_true", help="tiny inputs, to try a driver: the figures mean nothing")
-    add("--huge-gib", type=int, default=2, metavar="N", help="the huge file, which MinIO holds (default: 2)")
-    add("--json", type=Path, metavar="FILE", help="also write every sample to FILE")
+    add("--huge-gib", type=int, default=2, metavar="N", help="the huge file, kept in --work (default: 2)")
+    add("--json", type=Path, metavar="FILE", help="also write every sample to FILE, after each suite")
     add("--fixtures", type=Path, default=cache, metavar="DIR", help="inputs' cache (default: %(default)s)")
     add("--work", type=Path, default="/var/tmp", metavar="DIR", help="the disk to use (default: %(default)s)")
     # In memory, because a real bucket does not compete for the client's disk.
-    add("--server-dir", default="/dev/shm", metavar="DIR", help="3 GB for MinIO (default: %(default)s)")
+    add("--server-dir", type=Path, default="/dev/shm", metavar="DIR", help="MinIO's (default: %(default)s)")
     return parser
 
 
@@ -91,15 +91,20 @@ def choose_suites(options: argparse.Namespace, fixtures: Fixtures) -> list[Suite
 
 def measure(options: argparse.Namespace, fixtures: Fixtures, suites: list[Suite]) -> Results:
     results = Results()
+    settings = {name: getattr(options, name) for name in ("repeats", "small", "thorough", "huge_gib")}
+    settings["delay_ms"] = options.delay
     with (
         tempfile.TemporaryDirectory(prefix="bench-", dir=options.work.resolve()) as directory,
-        tempfile.TemporaryDirectory(prefix="bench-", dir=options.server_dir) as server_directory,
-        Minio(Path(server_directory)) as minio,
-        Proxy(minio, options.delay / 1000) as proxy,
+        serving(options.server_dir, options.delay) as (minio, proxy),
     ):
         bench = Bench(Path(directory), options.build.resolve(), fixtures, minio, proxy, results)
         for suite in suites:
-            suite.measure(bench)
+            start = time.monotonic()
+            with bench.surviving(suite.rows, "agentfs"):
+                suite.measure(bench)
+            print(f"The {suite.name} suite took {time.monotonic() - start:.0f} s", file=sys.stderr)
+            if options.json:
+                options.json.write_text(report.as_json(results, settings))
     return results
 
 
@@ -115,9 +120,6 @@ def main() -> int:
 
     results = measure(options, fixtures, suites)
     print(report.as_text(results, suites))
-    if options.json:
-        settings = {"delay_ms": options.delay, "repeats": options.repeats, "small": options.small}
-        options.json.write_text(report.as_json(results, settings))
     return int(any(results.problem(row.name, name) for s in suites for row in s.rows for name in s.subjects))
 
 

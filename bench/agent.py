@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .command_suite import write_files
+from .files import write_files
 
 MODULES = 30
 MAKEFILE = """\

@@ -11,15 +11,15 @@ from pathlib import Path
 from harness import Client
 
 from . import agent, jobs
-from .command_suite import Step, verify, write_files
 from .commands import Command, FailedError, run
+from .files import write_files
 from .fixtures import PROJECT, Fixtures
 from .mount_suite import MARGIN
-from .results import Metric, Results, Sample
+from .results import Metric, Results, Sample, verify
 from .subjects import Agentfs
-from .suite import TROUBLE, Bench, Suite, announce
+from .suite import TROUBLE, Bench, Step, Suite, announce
 from .system import PATIENCE_S, Site, System
-from .targets import TARGETS, BeatsPeers
+from .targets import contests
 
 SESSION = Step("agent-session", "An agent's commands, saved after each")
 FIRST_RESUME = Step("agent-resume-new", "Resume, and pass a test that is new there")
@@ -71,8 +71,7 @@ def has_lost(figures: dict[Metric, float], results: Results) -> bool:
     return all(
         (ours := results.median(SESSION.name, "agentfs", target.metric))
         and figures[target.metric] > MARGIN * target.factor * ours.value
-        for target in TARGETS
-        if isinstance(target, BeatsPeers) and target.row == SESSION.name
+        for target in contests(SESSION.name)
     )
 
 

@@ -5,9 +5,9 @@ import sys
 from html import escape
 from pathlib import Path
 
+from .judging import EVERY_PEER, RIVALS
 from .report import number
 from .results import Figure, Metric, Results, Sample
-from .targets import EVERY_PEER, RIVALS
 
 ROWS: list[tuple[str, Metric, str]] = [
     ("untar", "saved_s", "tar x, 18,000 files"),

@@ -2,69 +2,20 @@
 
 import argparse
 import json
-import os
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from . import jobs, million
+from .client import Client
 from .commands import Command, FailedError, run
+from .files import write_files
 from .fixtures import Fixtures
-from .results import Sample
-from .suite import TROUBLE, Bench, Suite, announce
+from .results import Sample, verify
+from .suite import TROUBLE, Bench, Step, Suite, announce
 
-LIMIT_S = 300
 EDITED_FILES = 10
 EDIT = "edited by the agent"
-
-
-@dataclass(frozen=True)
-class Step:
-    name: str
-    title: str
-
-
-class Client:
-    """A new bucket, and a host that has never seen it: each command starts with an empty cache."""
-
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
-        self.bucket = bench.minio.new_bucket()
-        self.directory = bench.directory / self.bucket
-        self.directory.mkdir()
-        self.agentfs = bench.build / "agentfs"
-
-    def run(self, command: Command, endpoint: str = "") -> str:
-        """Past the proxy, unless it is named."""
-        endpoint = endpoint or self.bench.minio.endpoint
-        environment = {
-            "PATH": os.environ["PATH"],
-            "HOME": tempfile.mkdtemp(dir=self.directory),
-            "AGENTFS_STORE": f"s3://{self.bucket}/bench",
-            "AWS_ENDPOINT_URL": endpoint,
-            "RESTIC_REPOSITORY": f"s3:{endpoint}/{self.bucket}/restic",
-            "RESTIC_PASSWORD": "bench",
-            **self.bench.minio.credentials.environment(),
-        }
-        return run(command, cwd=self.bench.directory, environment=environment, limit_s=LIMIT_S)
-
-    def time(self, command: Command) -> tuple[Sample, str]:
-        os.sync()  # or the disk would still be writing what came before
-        self.bench.proxy.take_traffic()
-        start = time.monotonic()
-        output = self.run(command, self.bench.proxy.endpoint)
-        sample = Sample({"returned_s": time.monotonic() - start})
-        self.bench.count_traffic(sample)
-        return sample, output
-
-
-def verify(sample: Sample, actual: object, expected: object) -> Sample:
-    if actual != expected:
-        sample.problem = f"wrong content: got {str(actual)[:70]!r}"
-    return sample
 
 
 def spread(paths: Sequence[str]) -> list[str]:
@@ -162,9 +113,3 @@ class CommandSuite(Suite):
                 verify(compared, (patch.count("diff --git "), applied), (len(files), edited)),
             ]
         return samples
-
-
-def write_files(directory: Path, files: dict[str, str]) -> None:
-    for path, text in files.items():
-        (directory / path).parent.mkdir(parents=True, exist_ok=True)
-        (directory / path).write_text(text)

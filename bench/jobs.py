@@ -62,6 +62,10 @@ def inspect_database(path: str) -> None:
     run_sql(path, ["PRAGMA journal_mode", "PRAGMA integrity_check", "SELECT count(*) FROM notes"])
 
 
+def inspect_django_database(path: str) -> None:
+    run_sql(path, ["PRAGMA integrity_check", "SELECT count(*) FROM queries_tag"])
+
+
 def command(job: str, path: object) -> list[str]:
     """What runs the function of this file named `job`, with the least start-up time."""
     return [sys.executable, "-I", "-S", __file__, job, str(path)]

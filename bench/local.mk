@@ -8,25 +8,31 @@ EXTRA_DIST += \
 	bench/__init__.py \
 	bench/__main__.py \
 	bench/agent.py \
-	bench/chart.py \
 	bench/agent_suite.py \
+	bench/chart.py \
+	bench/client.py \
 	bench/command_suite.py \
 	bench/commands.py \
+	bench/files.py \
 	bench/fixtures.py \
 	bench/jobs.py \
+	bench/judging.py \
 	bench/million.py \
+	bench/mount_rows.py \
 	bench/mount_suite.py \
 	bench/peers.py \
 	bench/project/package-lock.json \
 	bench/project/package.json \
 	bench/report.py \
 	bench/results.py \
+	bench/rows.py \
 	bench/runner.py \
 	bench/sandbox_host.py \
 	bench/sandbox_suite.py \
 	bench/server_rate.py \
 	bench/shape_jobs.py \
 	bench/shape_rows.py \
+	bench/shape_scenarios.py \
 	bench/shape_suite.py \
 	bench/shared_suite.py \
 	bench/subjects.py \
@@ -36,8 +42,9 @@ EXTRA_DIST += \
 	bench/targets.py \
 	bench/tool_caller.py \
 	bench/tool_suite.py \
+	bench/work_inputs.py \
+	bench/work_rows.py \
 	bench/work_suite.py \
-	bench/workloads.py \
 	docs/performance.md
 
 .PHONY: bench

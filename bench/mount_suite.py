@@ -1,20 +1,21 @@
 """Everyday work on a mounted filesystem."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from . import workloads
+from . import mount_rows
 from .fixtures import Fixtures
 from .peers import PEERS, Peer
 from .results import Results
+from .rows import Row, with_needs
 from .runner import Turn
 from .server_rate import measure_server
-from .subjects import SUBJECTS, Agentfs, Ext4, Floor
+from .subjects import SUBJECTS, Ext4, Floor
 from .suite import Bench, Suite
-from .targets import deciding_time_s
-from .workloads import Row
+from .system import System
+from .targets import CLOSE, deciding_time_s, is_close, is_settled_without, rests_on_disk
 
 SUBJECT_LIMIT_S = 120
 PEER_LIMIT_S = 10
@@ -32,10 +33,10 @@ class MountSuite(Suite):
 
     def __init__(self, options: argparse.Namespace, fixtures: Fixtures) -> None:
         super().__init__(options, fixtures)
-        self.rows = workloads.rows(fixtures)
+        self.rows = mount_rows.rows(fixtures)
 
     def select(self, names: Sequence[str]) -> None:
-        self.rows = workloads.select(self.rows, names)
+        self.rows = with_needs(self.rows, names)
 
     def programs(self) -> list[str | Path]:
         built = [self.options.build / path for name, path in BUILT.items() if name in self.systems]
@@ -43,16 +44,38 @@ class MountSuite(Suite):
         return [*super().programs(), "fusermount3", "git", "npm", *redis, *built]
 
     def measure(self, bench: Bench) -> None:
-        # Turn by turn, so that a slow spell of the machine falls on both alike. No target rests on ext4.
-        for kind in [*[Floor, Agentfs] * self.options.repeats, Ext4]:
-            if kind.name in self.systems:
-                Turn(bench, kind, lambda _: SUBJECT_LIMIT_S).take(self.rows)
+        # Turn by turn, so that a slow spell of the machine falls on all alike.
+        for turn in range(self.options.repeats):
+            for kind in SUBJECTS:
+                self._take(bench, kind, lambda _: SUBJECT_LIMIT_S, partial(self._spares_subject, kind, turn))
         if any(row.name == "write-large" for row in self.rows):
             measure_server(bench)
-        for peer in PEERS:
-            if peer.name in self.systems:
-                Turn(bench, peer, partial(self._peer_limit_s, peer, bench.results)).take(self.rows)
+        for turn in range(self.options.repeats):
+            for peer in PEERS:
+                limit_s = partial(self._peer_limit_s, peer, bench.results)
+                self._take(bench, peer, limit_s, partial(self._spares_peer, peer, turn, bench.results))
+
+    def _take(
+        self, bench: Bench, kind: type[System], limit_s: Callable[[Row], float], spared: Callable[[Row], bool]
+    ) -> None:
+        if kind.name in self.systems:
+            names = [row.name for row in self.rows if not spared(row)]
+            Turn(bench, kind, limit_s).take(with_needs(self.rows, names))
+
+    def _spares_subject(self, kind: type[System], turn: int, row: Row) -> bool:
+        if self.options.thorough:
+            return False
+        if row.steady:
+            return turn > 0 or kind is Floor
+        return turn > 0 and kind is Ext4 and not rests_on_disk(row.name)
+
+    def _spares_peer(self, peer: type[Peer], turn: int, results: Results, row: Row) -> bool:
+        if turn > 0:
+            has_enough = len(results.of(row.name, peer.name)) >= len(results.of(row.name, Agentfs.name))
+            return has_enough or not is_close(peer.name, row.name, results)
+        return not self.options.thorough and is_settled_without(peer.name, row.name, results)
 
     def _peer_limit_s(self, peer: type[Peer], results: Results, row: Row) -> float:
         least_s = LONG_ROW_LIMIT_S if row.name in peer.long_rows else PEER_LIMIT_S
-        return self.options.limit or max(least_s, MARGIN * deciding_time_s(row.name, results))
+        margin = CLOSE if results.of(row.name, peer.name) else MARGIN
+        return self.options.limit or max(least_s, margin * deciding_time_s(row.name, results))

@@ -17,13 +17,14 @@ HOUR_S = 3600
 class Peer(System):
     # Some are still busy with one row well into the next, and GeeseFS cannot sync after an rm -rf.
     starts_afresh = True
+    preparing_s = 20
     # Slow rows that it can finish, and so is given longer for.
     long_rows: ClassVar[tuple[str, ...]] = ()
 
 
 class ZeroFS(Peer):
     name = "zerofs"
-    long_rows = ("untar", "read", "cold-read", "clone", "npm")
+    long_rows = ("untar", "read", "cold-read", "clone", "npm", "uv")
 
     def create(self) -> None:
         self._config = self.site.directory / "zerofs.toml"
@@ -65,7 +66,7 @@ class ZeroFS(Peer):
 
 class GeeseFS(Peer):
     name = "geesefs"
-    long_rows = ("untar", "clone")
+    long_rows = ("untar", "clone", "uv")
 
     def mount_command(self) -> Command:
         return [
@@ -82,6 +83,7 @@ class JuiceFS(Peer):
     """Its metadata is in a local Redis, which has no delay, stays warm and is not counted."""
 
     name = "juicefs"
+    long_rows = ("uv",)
     _redis: subprocess.Popen[bytes] | None = None
 
     def create(self) -> None:

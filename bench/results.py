@@ -74,3 +74,9 @@ class Results:
         return max(
             (mb for row in rows or self.samples for mb in self.values(row, system, "peak_mb")), default=None
         )
+
+
+def verify(sample: Sample, actual: object, expected: object) -> Sample:
+    if actual != expected:
+        sample.problem = f"wrong content: got {str(actual)[:70]!r}"
+    return sample

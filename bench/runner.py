@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from .commands import Command, run
-from .results import Sample
+from .results import Sample, verify
+from .rows import Check, Row
 from .suite import TROUBLE, Bench, announce
 from .system import PATIENCE_S, Site, System
-from .workloads import Check, Row
 
 
 def new_site(bench: Bench, fsync_local: bool = False) -> Site:
@@ -34,13 +34,14 @@ class Turn:
         self._unchecked: list[tuple[Check, Sample]] = []
 
     def take(self, rows: Sequence[Row]) -> None:
-        try:
-            for row in rows:
-                if self._kind.has_bucket or not row.cold:
+        rows = [row for row in rows if self._kind.has_bucket or not row.cold]
+        with self._bench.surviving(rows, self._kind.name):
+            try:
+                for row in rows:
                     self._bench.results.add(row.name, self._kind.name, self._attempt(row))
-            self._check()
-        finally:
-            self._discard()
+                self._check()
+            finally:
+                self._discard()
 
     def _attempt(self, row: Row) -> Sample:
         if missing := [name for name in row.needs if name not in self._done]:
@@ -70,7 +71,7 @@ class Turn:
             self._system.create()
             self._system.mount()
         for command in row.prepare:
-            self._run(self._system, command, PATIENCE_S)
+            self._run(self._system, command, self._system.preparing_s)
         if not row.cold:
             self._system.save(PATIENCE_S)
         if row.remounts:
@@ -86,9 +87,12 @@ class Turn:
         if row.times_mount:
             system.mount()
         try:
-            self._run(system, row.work, limit_s)
+            output = self._run(system, row.work, limit_s)
         except TimeoutError:
             sample.lower_bounds += ["returned_s", "saved_s"]
+        else:
+            if row.prints is not None:
+                verify(sample, sorted(output.splitlines()), sorted(row.prints.splitlines()))
         returned = time.monotonic()
         sample.figures["returned_s"] = returned - start
         if row.writes and system.has_bucket:

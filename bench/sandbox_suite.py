@@ -10,12 +10,11 @@ from functools import partial
 from pathlib import Path
 
 from . import agent
-from .command_suite import Step
 from .commands import run
 from .fixtures import Fixtures
 from .results import Sample
 from .sandbox_host import SandboxHost, sandbox_host, time_command
-from .suite import TROUBLE, Bench, Suite, announce
+from .suite import TROUBLE, Bench, Step, Suite, announce
 
 
 def time_runc_exec(directory: Path, count: int) -> Sample:

@@ -1,7 +1,7 @@
 """The shapes that a local disk and the floor can take too. Each list runs on a filesystem of its own."""
 
+from .rows import Check, Row
 from .shape_jobs import command
-from .workloads import Check, Row
 
 
 def wide_rows(count: int, suffix: str) -> list[Row]:

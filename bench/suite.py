@@ -4,7 +4,10 @@ import argparse
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -18,6 +21,33 @@ from .results import Metric, Results, Sample
 TROUBLE = (FailedError, OSError, subprocess.TimeoutExpired)
 
 
+class Heading(Protocol):
+    """What the report needs of a row. No two rows share a name, even across suites."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def title(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Step:
+    """A row that its suite measures in a way of its own."""
+
+    name: str
+    title: str
+
+
+@contextmanager
+def serving(parent: Path, delay_ms: float) -> Iterator[tuple[Minio, Proxy]]:
+    with (
+        tempfile.TemporaryDirectory(prefix="bench-", dir=parent) as directory,
+        Minio(Path(directory)) as minio,
+        Proxy(minio, delay_ms / 1000) as proxy,
+    ):
+        yield minio, proxy
+
+
 @dataclass(frozen=True)
 class Bench:
     directory: Path
@@ -26,6 +56,18 @@ class Bench:
     minio: Minio
     proxy: Proxy
     results: Results
+
+    @contextmanager
+    def surviving(self, rows: Sequence[Heading], system: str) -> Iterator[None]:
+        """An error that nothing foresaw fails the rows that it cut short, and the run goes on."""
+        before = {row.name: len(self.results.of(row.name, system)) for row in rows}
+        try:
+            yield
+        except Exception as error:
+            traceback.print_exc()
+            for row, count in before.items():
+                if len(self.results.of(row, system)) == count:
+                    self.results.add(row, system, Sample(problem=f"failed: {error!r}"))
 
     def drop_bucket(self, bucket: str) -> None:
         # Asked to delete it, MinIO would do so in the background of some later row.
@@ -51,15 +93,6 @@ def announce(system: str, row: str, sample: Sample) -> None:
         sample.problem or f"{'over ' if sample.lower_bounds else ''}{sample.figures['returned_s']:.2f} s"
     )
     print(f"{system} {row}: {outcome}", file=sys.stderr)
-
-
-class Heading(Protocol):
-    """What the report needs of a row. No two rows share a name, even across suites."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def title(self) -> str: ...
 
 
 class Suite:

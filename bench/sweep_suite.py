@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import parsedate_to_datetime
 
-from .command_suite import Client, Step, verify, write_files
+from .client import Client
 from .commands import Command, FailedError
+from .files import write_files
 from .fixtures import Fixtures
-from .results import Sample
-from .suite import TROUBLE, Bench, Suite, announce
+from .results import Sample, verify
+from .suite import TROUBLE, Bench, Step, Suite, announce
 
 DAY_S = 86400
 TIERED_IN_FIVE = 4

@@ -35,6 +35,7 @@ class System:
     name: ClassVar[str]
     has_bucket: ClassVar[bool] = True
     starts_afresh: ClassVar[bool] = False  # for each row that needs no earlier one
+    preparing_s: ClassVar[float] = PATIENCE_S  # the limit on each command that prepares a row
 
     def __init__(self, site: Site) -> None:
         self.site = site

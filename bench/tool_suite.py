@@ -6,12 +6,11 @@ import json
 import sys
 from pathlib import Path
 
-from .command_suite import Step
 from .commands import run
 from .fixtures import Fixtures
 from .results import Sample
 from .sandbox_host import LIMIT_S, SandboxHost, sandbox_host
-from .suite import TROUBLE, Bench, Suite, announce
+from .suite import TROUBLE, Bench, Step, Suite, announce
 
 CLIENTS = {"python": "Python", "mcp": "MCP", "sdk": "the MCP SDK"}
 SMALL_BYTES = 1024

@@ -1,36 +1,12 @@
-"""The rows. To add one, add it to rows(); every command runs in the root of the mount."""
+"""The rows of the mounts suite."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from . import jobs
 from .commands import Command
 from .fixtures import PROJECT, Fixtures
-
-
-@dataclass(frozen=True)
-class Check:
-    """The content is right if this command succeeds and prints exactly `expected`."""
-
-    command: Command
-    expected: str = ""
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    title: str
-    work: Command
-    checks: Sequence[Check]
-    prepare: Sequence[Command] = ()  # not timed
-    needs: Sequence[str] = ()  # earlier rows that leave what this one works on
-    writes: bool = False  # also timed until it is in the bucket
-    follows_on: bool = False  # earlier rows' checks wait until after it, as they would warm the caches
-    cold: bool = False  # only for systems with a bucket
-    remounts: bool = False  # begins by mounting again, with empty cache and state
-    times_mount: bool = False
-    fsync_local: bool = False  # on a new filesystem, where agentfs's fsync stops at the local disk
+from .rows import Check, Row
 
 
 def rows(fixtures: Fixtures) -> list[Row]:
@@ -136,12 +112,3 @@ def other_rows(fixtures: Fixtures) -> list[Row]:
         ),
         replace(sqlite, name="sqlite-local", title=f"{sqlite.title} with fsync=local", fsync_local=True),
     ]
-
-
-def select(every: Sequence[Row], names: Sequence[str]) -> list[Row]:
-    """The named rows and those that they need."""
-    wanted = set(names)
-    for row in reversed(every):
-        if row.name in wanted:
-            wanted.update(row.needs)
-    return [row for row in every if row.name in wanted]
