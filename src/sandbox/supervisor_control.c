@@ -311,9 +311,9 @@ static int refuse_in_pod(G_GNUC_UNUSED void *arg, G_GNUC_UNUSED const json_t *re
 }
 
 static const struct afs_control_command pod_commands[] = {
-	{ "inspect", run_inspect },  { "spec", refuse_in_pod },  { "stats", run_stats },
+	{ "inspect", run_inspect },  { "spec", run_spec },       { "stats", run_stats },
 	{ "update", refuse_in_pod }, { "pause", refuse_in_pod }, { "resume", refuse_in_pod },
-	{ "save", run_save },        { "remove", run_remove },   { 0 },
+	{ "save", refuse_in_pod },   { "remove", run_remove },   { 0 },
 };
 
 int afs_supervisor_control_open(struct afs_supervisor *sup, struct afs_error *err)

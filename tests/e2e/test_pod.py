@@ -68,6 +68,8 @@ def test_a_pod_runs_tool_calls_and_saves_when_deleted_in_mid_task(node):
 
     written = call(sidecar, "write_file", sandbox_id="work", path="/workspace/work/tool", content="called")
     assert written["result"]["durable"]
+    assert "is pinned to" in node.host.run("agentfs", "protocol", "pin", "work").stdout
+    assert "or cloned" in call(sidecar, "fork", sandbox_id="work")["error"]["message"]
 
     execute(sidecar, "trap 'echo last > words; exit' TERM; touch up; sleep 60 & wait", "--detach")
     wait_until((volume / "current/up").exists, "the command to start")
