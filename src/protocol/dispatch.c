@@ -52,6 +52,7 @@ void afs_dispatcher_free(struct afs_dispatcher *dispatcher)
 {
 	if (!dispatcher)
 		return;
+	afs_patch_windows_clear(&dispatcher->patches);
 	g_hash_table_unref(dispatcher->known);
 	g_mutex_clear(&dispatcher->lock);
 	g_free(dispatcher);
@@ -134,6 +135,13 @@ static bool heeds_pin(const struct afs_request *request)
 	return !g_str_equal(request->tool, "sandbox_destroy");
 }
 
+/* With one version a pin can only refuse, which is rare. So sandbox_create asks the mount that it starts, and
+ * does not read the session twice. */
+static bool checks_pin_late(const struct afs_dispatcher *dispatcher, const struct afs_request *request)
+{
+	return dispatcher->versions->all->len == 1 && g_str_equal(request->tool, "sandbox_create");
+}
+
 static int check_reach(const struct afs_ceiling *ceiling, const char *ref, struct afs_error *err)
 {
 	if (!ref || afs_ceiling_reaches(ceiling, ref))
@@ -161,10 +169,10 @@ static int check_sessions(const struct afs_ceiling *ceiling, const struct afs_re
 }
 
 /* Costs one stat() for a sandbox that has run, with the same pin, since the last call. */
-static int learn(struct afs_dispatcher *dispatcher, const char *id, const char *dir, bool with_pin,
+static int learn(struct afs_dispatcher *dispatcher, const struct afs_request *request, const char *dir,
 		 struct sandbox **ret, struct afs_error *err)
 {
-	const char *state_dir = dispatcher->host->settings->state_dir;
+	const char *id = afs_request_sandbox(request), *state_dir = dispatcher->host->settings->state_dir;
 	AFS_AUTO(sandbox) *known = take_known(dispatcher, id);
 	AFS_AUTO(sandbox) *sandbox = g_new0(struct sandbox, 1);
 	g_autoptr(json_t) json = NULL;
@@ -186,7 +194,8 @@ static int learn(struct afs_dispatcher *dispatcher, const char *id, const char *
 		if (open_audit(state_dir, id, spec, &sandbox->audit, err) < 0)
 			return afs_error_result(err);
 	}
-	if (with_pin && afs_pin_get(dispatcher->host, id, sandbox->is_running, &sandbox->pin, err) < 0 &&
+	if (heeds_pin(request) && (sandbox->is_running || !checks_pin_late(dispatcher, request)) &&
+	    afs_pin_get(dispatcher->host, id, sandbox->is_running, &sandbox->pin, err) < 0 &&
 	    err->code != ENOENT)
 		return afs_wrap(err, "find the protocol version of %s", id);
 	*ret = g_steal_pointer(&sandbox);
@@ -240,6 +249,24 @@ static void pin_started(const struct afs_dispatcher *dispatcher, json_t *started
 	json_object_set_new(started, "protocol_version", afs_json_text(pin));
 }
 
+/* Ends a sandbox whose session turns out to have another version. A new fork has its parent's, and runs. */
+static int check_resumed(const struct afs_dispatcher *dispatcher, const struct afs_request *request,
+			 const json_t *started, const struct afs_protocol **ret_version,
+			 struct afs_error *err)
+{
+	const char *pin = afs_json_string(started, "protocol_version");
+	g_autoptr(json_t) outcome = NULL;
+	struct afs_error failure;
+
+	if (!pin || json_is_true(json_object_get(started, "created")) ||
+	    choose_version(dispatcher, request, pin, ret_version, err) == 0)
+		return 0;
+	if (afs_sandbox_remove(dispatcher->host->settings->state_dir, afs_json_string(started, "sandbox_id"),
+			       &outcome, &failure) < 0)
+		afs_log("%s", failure.msg);
+	return afs_error_result(err);
+}
+
 static int check_and_run(struct afs_dispatcher *dispatcher, const struct afs_request *request,
 			 struct sandbox *sandbox, struct afs_tool_call *call,
 			 const struct afs_protocol **ret_version, json_t **ret, struct afs_error *err)
@@ -263,11 +290,12 @@ static int check_and_run(struct afs_dispatcher *dispatcher, const struct afs_req
 			    &(struct afs_request){ .args = request->args, .version = version->name },
 			    sandbox->pin, ret_version, err) < 0))
 		return afs_error_result(err);
-	call->limits = version->limits;
 	if (handler(call, ret, err) < 0)
 		return afs_error_result(err);
-	if (g_str_equal(request->tool, "sandbox_create"))
+	if (g_str_equal(request->tool, "sandbox_create")) {
 		pin_started(dispatcher, *ret, version->name);
+		return check_resumed(dispatcher, request, *ret, ret_version, err);
+	}
 
 	const json_t *forks = g_str_equal(request->tool, "fork") ? json_object_get(*ret, "sandboxes") : NULL;
 
@@ -332,18 +360,19 @@ int afs_dispatch(struct afs_dispatcher *dispatcher, const struct afs_request *re
 				       : NULL,
 		.ceiling = dispatcher->ceiling,
 		.host = dispatcher->host,
+		.patches = &dispatcher->patches,
 		.cancel_fd = cancel_fd,
 	};
 	AFS_AUTO(sandbox) *sandbox = NULL;
 	const struct afs_protocol *version = NULL;
-	json_t *result = NULL;
+	g_autoptr(json_t) result = NULL;
 	int rc = check_sessions(dispatcher->ceiling, request, err);
 
 	/* Not even the refusal goes to the log of a session that is out of reach. */
 	if (id && !afs_ceiling_reaches(dispatcher->ceiling, id))
 		id = NULL;
 	if (rc == 0 && id)
-		rc = learn(dispatcher, id, dir, heeds_pin(request), &sandbox, err);
+		rc = learn(dispatcher, request, dir, &sandbox, err);
 	rc = rc ?: check_and_run(dispatcher, request, sandbox, &call, &version, &result, err);
 	if (rc < 0)
 		afs_reword_error(&call, err);
@@ -362,6 +391,6 @@ int afs_dispatch(struct afs_dispatcher *dispatcher, const struct afs_request *re
 	if (sandbox && sandbox->is_running && sandbox->pin)
 		keep_known(dispatcher, id, g_steal_pointer(&sandbox));
 	if (rc == 0)
-		*ret = result;
+		*ret = g_steal_pointer(&result);
 	return rc;
 }

@@ -2,6 +2,7 @@
  * they name the same sandbox. */
 #pragma once
 
+#include "protocol/patch_windows.h"
 #include "protocol/tool.h"
 #include "protocol/versions.h"
 
@@ -18,6 +19,7 @@ struct afs_dispatcher {
 	const struct afs_host *host;
 	const struct afs_ceiling *ceiling;
 	const struct afs_versions *versions;
+	struct afs_patch_windows patches;
 
 	GMutex lock;       /* for known */
 	GHashTable *known; /* by id, what was learned of running sandboxes that no call is using */

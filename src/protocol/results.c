@@ -1,5 +1,8 @@
 #include "protocol/results.h"
 
+#include "workspace/history.h"
+#include "workspace/log.h"
+
 enum {
 	CHARACTER_BYTES_MAX = 4
 };
@@ -14,7 +17,7 @@ void afs_tool_adopt_result(json_t *result)
 {
 	const char *id = afs_json_string(result, "id");
 
-	json_object_set_new(result, "undo", json_sprintf(AFS_TOOL_BEFORE "%s", id));
+	json_object_set_new(result, "undo", json_sprintf(AFS_HISTORY_BEFORE "%s", id));
 	rename_member(result, "id", "command_id");
 	rename_member(result, "session", "sandbox_id");
 	rename_member(result, "detached", "background");
@@ -50,6 +53,24 @@ int afs_tool_explain(const struct afs_tool_call *call, int rc, struct afs_error 
 				"had, and sandbox_list shows the others",
 				call->sandbox_id);
 	return rc;
+}
+
+int afs_tool_explain_point(const struct afs_tool_call *call, const char *point, struct afs_error *err)
+{
+	AFS_AUTO_HEAD head = { 0 };
+	struct afs_error ignored;
+
+	if (!point || err->code != ENOENT ||
+	    afs_head_read_existing(call->host->store, call->sandbox_id, &head, &ignored) < 0 ||
+	    afs_history_find(head.commit, point))
+		return afs_error_result(err);
+	if (g_str_has_prefix(point, AFS_HISTORY_BEFORE) || g_str_has_prefix(point, AFS_HISTORY_AFTER))
+		return afs_fail(err, ENOENT,
+				"command %s changed no file, or is not among the last %d that did: history "
+				"lists the states that are kept",
+				strchr(point, ':') + 1, AFS_HISTORY_LABELLED - 1);
+	return afs_fail(err, ENOENT, "%s has no snapshot or commit \"%s\": history lists those it has",
+			call->sandbox_id, point);
 }
 
 int afs_tool_exec(const struct afs_tool_call *call, struct afs_exec_request request,

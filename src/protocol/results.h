@@ -4,9 +4,6 @@
 #include "protocol/tool.h"
 #include "sandbox/exec/client.h"
 
-#define AFS_TOOL_BEFORE "before:" /* and a command's id name the state of the workspace that it found */
-#define AFS_TOOL_AFTER "after:"
-
 /* Puts the result of afs_exec() in the tools' terms, as docs/tools.md gives them for run_command. */
 void afs_tool_adopt_result(json_t *result);
 /* afs_exec() for the call: it is traced and cancelled with it, and its result is adopted. */
@@ -16,6 +13,10 @@ int afs_tool_exec(const struct afs_tool_call *call, struct afs_exec_request requ
 int afs_tool_environment(const struct afs_tool_call *call, GStrv *ret, struct afs_error *err);
 /* Rewords a failure to reach the sandbox, whose advice is for the command line. Returns rc. */
 int afs_tool_explain(const struct afs_tool_call *call, int rc, struct afs_error *err);
+
+/* Words the failure of a call that named point, a state of its session, if that is the cause. point may be
+ * NULL. Only a call that has failed pays for reading the head. Returns -err->code. */
+int afs_tool_explain_point(const struct afs_tool_call *call, const char *point, struct afs_error *err);
 
 /* Bytes from offset of a whole that has total; one that goes on may end inside a character. */
 struct afs_excerpt {

@@ -84,20 +84,19 @@ static int mark_base(const struct afs_tool_call *call, const char *session, stru
 	return rc < 0 && rc != -EEXIST ? afs_wrap(err, "sandbox %s runs, but has no base", session) : 0;
 }
 
-static int check_parent(const struct afs_tool_call *call, const char *from, struct afs_error *err)
+/* The mount's own complaint is for the command line, and has lost its errno on the way. */
+static int explain_parent(const struct afs_tool_call *call, const struct afs_ref_name *parent,
+			  struct afs_error *err)
 {
 	AFS_AUTO_HEAD head = { 0 };
-	struct afs_ref_name parent;
+	struct afs_error ignored;
 
-	if (afs_ref_name_parse(from, &parent, err) < 0)
-		return afs_wrap(err,
-				"from names a session, as SESSION or SESSION@SNAPSHOT, and never a path");
-	if (afs_head_read(call->host->store, parent.session, &head, err) < 0)
-		return afs_error_result(err);
-	if (!head.commit || (parent.at && !afs_history_find(head.commit, parent.at)))
+	if (afs_head_read(call->host->store, parent->session, &head, &ignored) == 0 &&
+	    (!head.commit || (parent->at && !afs_history_find(head.commit, parent->at))))
 		return afs_fail(err, ENOENT,
-				"there is no %s to start from: from names a session or its snapshot", from);
-	return 0;
+				"there is no %s to start from: from names a session or its snapshot",
+				afs_tool_text(call, "from"));
+	return afs_error_result(err);
 }
 
 int afs_tool_sandbox_create(struct afs_tool_call *call, json_t **ret, struct afs_error *err)
@@ -109,9 +108,11 @@ int afs_tool_sandbox_create(struct afs_tool_call *call, json_t **ret, struct afs
 	const char *from = afs_tool_text(call, "from");
 	struct afs_source_report report = { 0 };
 	g_autoptr(json_t) description = NULL;
+	struct afs_ref_name parent;
 
-	if (from && check_parent(call, from, err) < 0)
-		return afs_error_result(err);
+	if (from && afs_ref_name_parse(from, &parent, err) < 0)
+		return afs_wrap(err,
+				"from names a session, as SESSION or SESSION@SNAPSHOT, and never a path");
 	/* afs_sandbox_prepare() would take it for a path if the host had one of that name. */
 	if (from)
 		g_clear_pointer(&spec->from, g_free);
@@ -124,9 +125,10 @@ int afs_tool_sandbox_create(struct afs_tool_call *call, json_t **ret, struct afs
 		spec->from = g_strdup(from);
 		spec->fork_of = g_strdup(from);
 	}
-	if (afs_sandbox_start(spec, NULL, &description, err) < 0 ||
-	    (!spec->from && json_is_true(json_object_get(description, "created")) &&
-	     mark_base(call, spec->id, err) < 0))
+	if (afs_sandbox_start(spec, NULL, &description, err) < 0)
+		return from ? explain_parent(call, &parent, err) : afs_error_result(err);
+	if (!spec->from && json_is_true(json_object_get(description, "created")) &&
+	    mark_base(call, spec->id, err) < 0)
 		return afs_error_result(err);
 	*ret = describe(description);
 	return 0;

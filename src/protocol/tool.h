@@ -16,9 +16,9 @@ struct afs_tool_call {
 	/* "timeout_seconds", which is within the ceiling; without it, the operator's default. */
 	int64_t timeout_ms;
 	const char *traceparent; /* valid, or NULL */
-	const json_t *limits;    /* of the call's protocol version */
 	const struct afs_ceiling *ceiling;
 	const struct afs_host *host;
+	struct afs_patch_windows *patches; /* the server's */
 	int cancel_fd; /* readable once the caller has given up. Poll it; do not read it */
 };
 

@@ -25,10 +25,34 @@ const struct afs_retained *afs_history_find_number(const struct afs_entry *entry
 		       compare_number);
 }
 
+/* A command's commits bear its id. Those without a label may be from its middle, so what it found is the
+ * labelled one before. */
+static const struct afs_retained *find_around(const struct afs_entry *head, const char *id, bool before)
+{
+	bool seen = false;
+	guint labelled = 0;
+
+	/* Further back there are gaps, and a snapshot would pass for the neighbour. */
+	for (guint i = head->retained->len; *id && labelled < AFS_HISTORY_LABELLED && i-- > 0;) {
+		const struct afs_retained *item = item_at(head, i);
+		bool own = g_str_equal(item->label, id);
+
+		if (before ? seen && !own && (*item->label || afs_history_is_lasting(head, item)) : own)
+			return item;
+		seen |= own;
+		labelled += *item->label != '\0';
+	}
+	return NULL;
+}
+
 const struct afs_retained *afs_history_find(const struct afs_entry *entry, const char *name)
 {
 	guint64 number = 0;
 
+	if (g_str_has_prefix(name, AFS_HISTORY_BEFORE))
+		return find_around(entry, name + strlen(AFS_HISTORY_BEFORE), true);
+	if (g_str_has_prefix(name, AFS_HISTORY_AFTER))
+		return find_around(entry, name + strlen(AFS_HISTORY_AFTER), false);
 	for (guint i = 0; i < entry->snapshots->len; i++) {
 		const struct afs_snapshot *snapshot =
 			&g_array_index(entry->snapshots, struct afs_snapshot, i);

@@ -5,6 +5,9 @@
 
 /* What a session was first imported or forked from. */
 #define AFS_BASE_SNAPSHOT "base"
+/* With a command's id after them, these name the files that it found, and those that it left. */
+#define AFS_HISTORY_BEFORE "before:"
+#define AFS_HISTORY_AFTER "after:"
 
 #define AFS_HISTORY_RECENT 16    /* of any kind, so that a reader's commit outlives the next few */
 #define AFS_HISTORY_LABELLED 100 /* made by a sync, an unmount or a command */
@@ -13,7 +16,7 @@
 
 /* The commit that holds the entry's own files; NULL for a session that has none. */
 struct afs_retained *afs_history_newest(const struct afs_entry *entry);
-/* By number or by snapshot name. NULL if it is not retained. */
+/* By number, by snapshot name, or by command. NULL if it is not retained. */
 const struct afs_retained *afs_history_find(const struct afs_entry *entry, const char *name);
 const struct afs_retained *afs_history_find_number(const struct afs_entry *entry, uint64_t number);
 /* The newest commit that reaches into that journal, or NULL. */

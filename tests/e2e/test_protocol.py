@@ -327,6 +327,8 @@ def test_a_pin_does_not_keep_a_sandbox_from_being_destroyed(host, server, second
     assert newer.finish() == []
     assert server.refusal("sandbox_inspect", sandbox_id="box").startswith("wrong_version")
     assert server.call("sandbox_destroy", sandbox_id="box")["durable"]
+    assert server.refusal("sandbox_create", sandbox_id="box").startswith("wrong_version")
+    assert server.call("sandbox_list")["sandboxes"] == []
 
 
 def test_failures_name_no_host_directory_or_command_line(rig, server):

@@ -312,6 +312,54 @@ def test_snapshots_and_diffs(tools, host):
     assert tools("diff", from_="ready")["patch"] == ""
 
 
+def test_the_pages_of_different_diffs_do_not_mix(tools, host):
+    tools.sh("seq 300 > a; seq 400 > b")
+    first = tools("diff", limit=100)
+    only_b = tools("diff", limit=100, paths=["b"])
+    tools.sh("seq 2 300 > a")
+    ends = {"from_": first["from"], "to": first["to"]}
+    old = host.run("agentfs", "diff", "box@base", f"box@{first['to']}").stdout
+    assert tools("diff", offset=100, limit=100)["patch"] == host.run("agentfs", "diff", "box").stdout[100:200]
+    assert (
+        tools("diff", offset=100, limit=100, paths=["b"], **ends)["patch"] == old[-only_b["size"] :][100:200]
+    )
+    for offset in (200, 100, len(old) - 1, len(old) + 1):
+        assert tools("diff", offset=offset, limit=100, **ends)["patch"] == old[offset : offset + 100]
+    assert "changed no file" in tools.refusal("diff", to="after:0")
+    assert "no snapshot or commit" in tools.refusal("rollback", to="missing")
+
+
+def test_counts_come_in_pages(tools):
+    tools.sh("for n in $(seq 501); do echo > $((1000 + n)); done; seq 7 > z")
+    first, last = tools.pages("diff", stat=True)
+    assert (len(first["changes"]), last["files_changed"]) == (500, 502)
+    assert [(change["path"], change["lines_added"]) for change in last["changes"]] == [("1501", 1), ("z", 7)]
+
+
+def test_calls_do_not_read_what_the_mount_reads(proxied_host, proxy):
+    tools = Tools(proxied_host)
+
+    def listings(tool, **arguments):
+        proxy.take_traffic()
+        tools(tool, **arguments)
+        return sum("box%2Flog" in request.query.replace("/", "%2F") for request in proxy.take_traffic())
+
+    # A writer lists its log before and after its opening, and a fork its parent's around its pin.
+    assert 0 < listings("sandbox_create") <= 2
+    undo = tools("run_command", command="seq 1000 > a")["undo"]
+    assert listings("sandbox_create", sandbox_id="fork", from_="box") <= 2
+    first = tools("diff", limit=100)
+    assert listings("diff", from_=first["from"], to=first["to"], offset=100, limit=100) == 0
+    assert listings("diff", from_=undo) <= 2
+    assert listings("rollback", to=undo) == 0
+    for name in ("fork", "box"):
+        tools("sandbox_destroy", sandbox_id=name)
+    assert 0 < listings("sandbox_create") <= 2
+    tools("sandbox_destroy")
+    tools.process.stdin.close()
+    assert tools.process.wait() == 0
+
+
 def test_a_link_that_is_swapped_in_does_not_lead_out(tools):
     tools.sh("mkdir real; printf in > real/file; printf out > /tmp/file; ln -s /tmp link")
     swap = "import ctypes\nwhile True: ctypes.CDLL(None).renameat2(-100, b'real', -100, b'link', 2)"
