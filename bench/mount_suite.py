@@ -12,7 +12,7 @@ from .results import Results
 from .rows import Row, with_needs
 from .runner import Turn
 from .server_rate import measure_server
-from .subjects import SUBJECTS, Ext4, Floor
+from .subjects import SUBJECTS, Agentfs, Ext4, Floor
 from .suite import Bench, Suite
 from .system import System
 from .targets import CLOSE, deciding_time_s, is_close, is_settled_without, rests_on_disk
