@@ -1,6 +1,8 @@
 #include "workspace/checkpoint.h"
 
+#include "base/log.h"
 #include "workspace/cursor.h"
+#include "workspace/entry.h"
 
 size_t afs_leaf_bytes = 32 * AFS_KIB;
 
@@ -19,6 +21,8 @@ struct builder {
 	struct afs_cursor *changes;
 	bool has_change;
 	struct level levels[AFS_TREE_LEVELS_MAX + 1];
+	GByteArray *delta; /* the changes whose pages are damaged */
+	struct afs_error damage;
 };
 
 static size_t target_bytes(unsigned level)
@@ -123,6 +127,40 @@ static int merge_leaf(struct builder *builder, const struct afs_page *leaf, cons
 	return take_changes_before(builder, bound);
 }
 
+/* Moves changes into the delta, after a page could not be read. */
+static int set_changes_aside(struct builder *builder, const struct afs_bytes *bound)
+{
+	struct afs_call *call = builder->view->call;
+
+	while (has_change_before(builder, bound)) {
+		afs_record_put(builder->delta, &builder->changes->record);
+		builder->has_change = afs_cursor_next(builder->changes) > 0;
+	}
+	call->damaged = false;
+	if (builder->delta->len > AFS_DELTA_MAX)
+		return afs_wrap(&call->err, "too many changes depend on a damaged page");
+	builder->damage = call->err;
+	call->err.code = 0;
+	return 0;
+}
+
+/* Inodes that are newer than every page have nothing in the last one, so they still get pages of their own.
+ */
+static int keep_damaged(struct builder *builder, const struct afs_page *parent, uint32_t index,
+			const struct afs_bytes *bound)
+{
+	struct afs_record pointer = afs_page_record(parent, index);
+	struct afs_key key;
+	struct afs_bytes newer = afs_key(&key, builder->view->state->usage.next_ino, 0);
+	int rc = set_changes_aside(builder, bound ?: &newer);
+
+	for (unsigned below = 0; rc == 0 && below < parent->level; below++)
+		rc = flush(builder, below);
+	if (rc == 0)
+		rc = add(builder, parent->level, &pointer);
+	return rc < 0 ? rc : take_changes_before(builder, bound);
+}
+
 /* Ends the pages being filled below height, so that an old page can follow them as it is. Returns 0 if one
  * of them is too small to stand alone: the old page is then opened and joins it. */
 static int end_pages_below(struct builder *builder, unsigned height)
@@ -147,6 +185,8 @@ static int merge(struct builder *builder, struct afs_page *parent, uint32_t inde
 	AFS_AUTO(afs_page) *page = NULL;
 	int rc = afs_view_page(builder->view, parent, index, &page);
 
+	if (rc < 0 && parent && builder->view->call->damaged)
+		return keep_damaged(builder, parent, index, bound);
 	if (rc == 0 && bound)
 		rc = afs_view_check_bound(builder->view, page, *bound);
 	if (rc < 0)
@@ -193,11 +233,24 @@ static int finish(struct builder *builder, struct afs_ref *ret_root)
 	}
 }
 
-int afs_checkpoint(struct afs_view *view, struct afs_pack *pack, struct afs_ref *ret_root)
+static int build_tree(struct builder *builder, struct afs_ref *root)
+{
+	struct afs_view *view = builder->view;
+	int rc = afs_state_has_root(view->state) ? merge(builder, NULL, 0, NULL)
+						 : take_changes_before(builder, NULL);
+
+	if (rc < 0 && view->call->damaged) /* the root itself */
+		return set_changes_aside(builder, NULL);
+	return rc < 0 ? rc : finish(builder, root);
+}
+
+int afs_checkpoint(struct afs_view *view, struct afs_pack *pack, struct afs_state *state)
 {
 	AFS_AUTO_CURSOR changes;
-	struct builder builder = { .view = view, .pack = pack, .changes = &changes };
+	g_autoptr(GByteArray) delta = g_byte_array_new();
+	struct builder builder = { .view = view, .pack = pack, .changes = &changes, .delta = delta };
 
+	afs_put_varint(delta, 0);
 	afs_cursor_init_changes(&changes, view);
 	builder.has_change = afs_cursor_next(&changes) > 0;
 	for (unsigned height = 0; height < G_N_ELEMENTS(builder.levels); height++) {
@@ -205,12 +258,14 @@ int afs_checkpoint(struct afs_view *view, struct afs_pack *pack, struct afs_ref 
 		afs_put_varint(builder.levels[height].content, height);
 	}
 
-	int rc = afs_state_has_root(view->state) ? merge(&builder, NULL, 0, NULL)
-						 : take_changes_before(&builder, NULL);
+	int rc = build_tree(&builder, &state->root);
 
-	if (rc == 0)
-		rc = finish(&builder, ret_root);
 	for (size_t i = 0; i < G_N_ELEMENTS(builder.levels); i++)
 		g_byte_array_unref(builder.levels[i].content);
-	return rc;
+	if (rc < 0)
+		return rc;
+	if (builder.damage.code)
+		afs_log("saving around a page that cannot be read: %s", builder.damage.msg);
+	afs_state_set_delta(state, delta);
+	return 0;
 }

@@ -25,20 +25,52 @@ struct build {
 	GArray *pieces;
 	GPtrArray *frames; /* that stored pieces point at */
 	uint64_t staged_bytes, runs;
+	bool met_damage; /* lookups that only make the commit neater are then left out */
 };
 
+/* For a step that the commit can do without. */
+static int unless_damaged(struct build *build, int rc)
+{
+	if (rc >= 0 || !build->call.damaged)
+		return rc;
+	build->met_damage = true;
+	build->call.damaged = false;
+	build->call.err.code = 0;
+	return 0;
+}
+
+/* Sets *size to where the file's committed extents must end, and leaves it if that cannot be known. */
+static int find_committed_size(struct build *build, uint64_t ino, uint64_t *size)
+{
+	AFS_AUTO_VIEW base = { .reader = build->uplink->reader, .state = &build->base, .call = &build->call };
+	struct afs_inode inode;
+	struct afs_bytes value;
+	struct afs_key key;
+	int rc = afs_view_get(&base, afs_key(&key, ino, AFS_KEY_INODE), &value);
+
+	if (rc == 0)
+		*size = 0;
+	else if (rc > 0 && afs_inode_decode(ino, value, &inode))
+		*size = inode.size;
+	return unless_damaged(build, MIN(rc, 0));
+}
+
+/* With a new cursor each time, since carving changes the table under it. */
+static int next_extent(struct build *build, uint64_t ino, uint64_t offset, struct afs_extent *ret)
+{
+	AFS_AUTO_CURSOR cursor;
+
+	afs_tree_extents(&cursor, &build->view, ino, offset);
+	return afs_tree_recent_extent(&build->view, ino, offset, ret) ?: afs_tree_next_extent(&cursor, ret);
+}
+
 /* Takes range out of the committed extents. */
-static int carve(struct build *build, const struct afs_range *range)
+static int carve(struct build *build, const struct afs_range *range, uint64_t committed_size)
 {
 	struct afs_extent extent;
 
-	for (uint64_t at = range->start; at < range->end; at = extent.end) {
-		AFS_AUTO_CURSOR cursor;
-
-		/* Afresh each time, since the table under the cursor changes. */
-		afs_tree_extents(&cursor, &build->view, range->ino, at);
-
-		int rc = afs_tree_next_extent(&cursor, &extent);
+	for (uint64_t at = range->start; at < MIN(range->end, committed_size); at = extent.end) {
+		int rc = next_extent(build, range->ino, at, &extent);
 
 		if (rc <= 0 || extent.start >= range->end)
 			return MIN(rc, 0);
@@ -66,22 +98,44 @@ static int add_piece(struct build *build, const struct afs_range *range, const s
 		build->pieces->len ? &g_array_index(build->pieces, struct afs_piece, build->pieces->len - 1)
 				   : NULL;
 	bool same_file = last && last->range.ino == range->ino;
-	int rc = same_file ? 0 : afs_tree_parent(&build->view, range->ino, &piece.directory);
+	int rc = same_file || build->met_damage ? 0
+						: afs_tree_parent(&build->view, range->ino, &piece.directory);
 
 	if (same_file)
 		piece.directory = last->directory;
 	build->runs += !same_file || last->range.end != range->start;
 	g_array_append_val(build->pieces, piece);
-	return rc;
+	return unless_damaged(build, rc);
+}
+
+static bool is_deleted(const struct build *build, uint64_t ino)
+{
+	struct afs_key key;
+	const struct afs_record *record =
+		afs_table_find(build->generation->changes.records, afs_key(&key, ino, AFS_KEY_INODE));
+
+	return record && record->deleted;
 }
 
 static int take_ranges(struct build *build)
 {
+	uint64_t ino = 0, committed_size = UINT64_MAX;
+
 	for (GTreeNode *node = g_tree_node_first(build->generation->changes.ranges); node;
 	     node = g_tree_node_next(node)) {
 		const struct afs_range *range = g_tree_node_key(node);
-		int rc = range->ino < build->base.usage.next_ino ? carve(build, range) : 0;
+		int rc = 0;
 
+		if (range->ino != ino) {
+			ino = range->ino;
+			committed_size = UINT64_MAX;
+			rc = find_committed_size(build, ino, &committed_size);
+		}
+		if (rc == 0)
+			rc = carve(build, range, committed_size);
+		/* Extents that stay behind would give a file its old bytes, unless it is gone. */
+		if (rc < 0 && is_deleted(build, ino))
+			rc = unless_damaged(build, rc);
 		if (rc == 0 && range->position != AFS_HOLE) {
 			build->staged_bytes += range->end - range->start;
 			rc = add_piece(build, range, NULL);
@@ -200,10 +254,9 @@ static int write_checkpoint(struct build *build)
 	struct afs_entry *draft = build->draft;
 
 	if (gather_loose(build) < 0 || pack_pieces(build, NULL) < 0 ||
-	    afs_checkpoint(&build->view, pages, &draft->state.root) < 0 ||
+	    afs_checkpoint(&build->view, pages, &draft->state) < 0 ||
 	    afs_pack_flush(pages, &build->call.err) < 0)
 		return afs_error_result(&build->call.err);
-	g_clear_pointer(&draft->state.delta, afs_page_unref);
 	draft->loose_entries = draft->loose_bytes = 0;
 	return 0;
 }
@@ -220,19 +273,16 @@ static int merge_delta(struct build *build)
 	while (afs_cursor_next(&cursor) > 0) {
 		struct afs_bytes hidden;
 		/* Files that came and went between checkpoints need no trace. */
-		int matters = cursor.record.deleted ? afs_view_get(&pages, cursor.record.key, &hidden) : 1;
+		int matters = cursor.record.deleted && !build->met_damage
+				      ? afs_view_get(&pages, cursor.record.key, &hidden)
+				      : 1;
 
-		if (matters < 0)
+		if (unless_damaged(build, matters) < 0)
 			return matters;
 		if (matters)
 			afs_record_put(content, &cursor.record);
 	}
-
-	g_autoptr(GBytes) bytes = g_byte_array_free_to_bytes(g_steal_pointer(&content));
-
-	afs_page_unref(build->draft->state.delta);
-	build->draft->state.delta = afs_page_parse(bytes);
-	g_assert(build->draft->state.delta);
+	afs_state_set_delta(&build->draft->state, content);
 	return 0;
 }
 

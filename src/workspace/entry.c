@@ -3,7 +3,6 @@
 #include "workspace/files.h"
 
 #define MANIFEST_MAX (16 * AFS_MIB)
-#define DELTA_MAX (4 * AFS_MIB) /* so that a manifest that was read can always be written again */
 #define LIST_MAX 20000
 #define KIND_YIELDS 0x80
 
@@ -44,6 +43,17 @@ void afs_state_assign(struct afs_state *to, const struct afs_state *from)
 	*to = *from;
 	afs_page_ref(to->delta);
 	afs_page_unref(old_delta);
+}
+
+void afs_state_set_delta(struct afs_state *state, const GByteArray *content)
+{
+	g_autoptr(GBytes) bytes = g_bytes_new(content->data, content->len);
+
+	afs_page_unref(state->delta);
+	state->delta = afs_page_parse(bytes);
+	g_assert(state->delta);
+	if (!state->delta->count)
+		g_clear_pointer(&state->delta, afs_page_unref);
 }
 
 void afs_entry_copy_files(struct afs_entry *to, const struct afs_entry *from)
@@ -237,7 +247,7 @@ static void take_delta(struct afs_decoder *in, struct afs_state *state)
 
 	afs_page_unref(state->delta);
 	state->delta = afs_page_parse(content);
-	in->bad |= !state->delta || state->delta->level > 0 || bytes.size > DELTA_MAX;
+	in->bad |= !state->delta || state->delta->level > 0 || bytes.size > AFS_DELTA_MAX;
 }
 
 /* False for a field that this release does not know. */

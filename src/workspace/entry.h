@@ -5,6 +5,7 @@
 
 /* Openings and tombstones are exactly this long and the others longer, so a listing tells them apart. */
 #define AFS_ENTRY_HEADER_SIZE 96
+#define AFS_DELTA_MAX (4 * AFS_MIB) /* so that a manifest that was read can always be written again */
 #define AFS_LABEL_MAX 255
 #define AFS_SNAPSHOT_NAME_MAX 128
 
@@ -82,6 +83,8 @@ void afs_entry_unref(struct afs_entry *entry);
 AFS_DEFINE_AUTO(afs_entry, afs_entry_unref)
 
 void afs_state_assign(struct afs_state *to, const struct afs_state *from);
+/* content is that of a leaf page. One with no records leaves no delta. */
+void afs_state_set_delta(struct afs_state *state, const GByteArray *content);
 /* Makes `to` hold the files of `from`, and leaves its history alone. */
 void afs_entry_copy_files(struct afs_entry *to, const struct afs_entry *from);
 

@@ -15,6 +15,18 @@ static int visit_hole(const struct walk *walk, uint64_t start, uint64_t end)
 			   : 0;
 }
 
+static int visit_extent(const struct walk *walk, struct afs_extent *extent, uint64_t start, uint64_t end)
+{
+	afs_extent_clip(extent, start, end);
+
+	int rc = visit_hole(walk, start, extent->start);
+
+	return rc
+		       ?: walk->visit(walk->arg,
+				      &(struct afs_segment){ AFS_SEGMENT_STORED, extent->start, extent->end,
+							     extent->skip, NULL, &extent->frame });
+}
+
 static int walk_extents(const struct walk *walk, uint64_t start, uint64_t end)
 {
 	AFS_AUTO_CURSOR cursor;
@@ -28,12 +40,7 @@ static int walk_extents(const struct walk *walk, uint64_t start, uint64_t end)
 			return rc;
 		if (rc == 0 || extent.start >= end)
 			break;
-		afs_extent_clip(&extent, start, end);
-		rc = visit_hole(walk, start, extent.start);
-		if (rc == 0)
-			rc = walk->visit(walk->arg,
-					 &(struct afs_segment){ AFS_SEGMENT_STORED, extent.start, extent.end,
-								extent.skip, NULL, &extent.frame });
+		rc = visit_extent(walk, &extent, start, end);
 		if (rc != 0)
 			return rc;
 		start = extent.end;
@@ -41,12 +48,28 @@ static int walk_extents(const struct walk *walk, uint64_t start, uint64_t end)
 	return visit_hole(walk, start, end);
 }
 
+/* What the delta holds is read without the pages under it, which may be far away or damaged. */
+static int walk_committed(const struct walk *walk, uint64_t start, uint64_t end)
+{
+	for (struct afs_extent extent; start < end; start = extent.end) {
+		int rc = afs_tree_recent_extent(&walk->txn->view, walk->ino, start, &extent);
+
+		if (rc == 0)
+			return walk_extents(walk, start, end);
+		if (rc > 0)
+			rc = visit_extent(walk, &extent, start, end);
+		if (rc != 0)
+			return rc;
+	}
+	return 0;
+}
+
 /* layers is newest first, and ends with NULL. */
 static int walk_layers(const struct walk *walk, struct afs_generation *const *layers, uint64_t start,
 		       uint64_t end)
 {
 	if (!*layers)
-		return walk_extents(walk, start, end);
+		return walk_committed(walk, start, end);
 	while (start < end) {
 		const struct afs_range *found = afs_ranges_find((*layers)->changes.ranges, walk->ino, start);
 

@@ -68,8 +68,8 @@ libworkspace_a_SOURCES = \
 	src/workspace/writer.c src/workspace/writer.h \
 	src/workspace/xattrs.c
 
-workspace_tests = tests/unit/test_workspace_compare tests/unit/test_workspace_files tests/unit/test_workspace_model \
-	tests/unit/test_workspace_tree
+workspace_tests = tests/unit/test_workspace_compare tests/unit/test_workspace_damage \
+	tests/unit/test_workspace_files tests/unit/test_workspace_model tests/unit/test_workspace_tree
 check_PROGRAMS += $(workspace_tests)
 TESTS += $(workspace_tests)
 
@@ -78,6 +78,7 @@ libworkspacetest_a_SOURCES = tests/unit/model.c tests/unit/model.h tests/unit/mo
 	tests/unit/workspace_support.c tests/unit/workspace_support.h
 WORKSPACE_TEST_LINK = libworkspacetest.a $(WORKSPACE_LINK) $(CMOCKA_LIBS)
 tests_unit_test_workspace_compare_LDADD = $(WORKSPACE_TEST_LINK)
+tests_unit_test_workspace_damage_LDADD = $(WORKSPACE_TEST_LINK)
 tests_unit_test_workspace_files_LDADD = $(WORKSPACE_TEST_LINK)
 tests_unit_test_workspace_model_LDADD = $(WORKSPACE_TEST_LINK)
 tests_unit_test_workspace_tree_LDADD = $(WORKSPACE_TEST_LINK)

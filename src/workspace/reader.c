@@ -92,6 +92,7 @@ static int fail_damaged(struct afs_reader *reader, struct afs_call *call, const 
 			const struct afs_ref *ref)
 {
 	afs_fetcher_forget(reader->fetcher, key);
+	call->damaged = true;
 	return afs_fail(&call->err, EIO, "%s in %s is damaged at byte %" PRIu32, key, reader->store->url,
 			ref->offset);
 }

@@ -102,6 +102,18 @@ int afs_tree_next_extent(struct afs_cursor *cursor, struct afs_extent *ret)
 	return afs_view_malformed(cursor->view, afs_key_ino(cursor->record.key));
 }
 
+int afs_tree_recent_extent(struct afs_view *view, uint64_t ino, uint64_t offset, struct afs_extent *ret)
+{
+	AFS_AUTO_CURSOR cursor;
+
+	afs_tree_extents(&cursor, view, ino, offset);
+	cursor.in_pages = false;
+
+	int rc = afs_tree_next_extent(&cursor, ret);
+
+	return rc > 0 ? ret->start <= offset : rc;
+}
+
 void afs_extent_clip(struct afs_extent *extent, uint64_t start, uint64_t end)
 {
 	if (start > extent->start) {

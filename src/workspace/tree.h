@@ -25,6 +25,8 @@ int afs_tree_next_link(struct afs_cursor *cursor, struct afs_link *ret);
 /* A file's committed extents, from the first that ends after offset. */
 void afs_tree_extents(struct afs_cursor *cursor, struct afs_view *view, uint64_t ino, uint64_t offset);
 int afs_tree_next_extent(struct afs_cursor *cursor, struct afs_extent *ret);
+/* 1 with the extent that holds the byte at offset, if that is in a table or the delta. Needs no page. */
+int afs_tree_recent_extent(struct afs_view *view, uint64_t ino, uint64_t offset, struct afs_extent *ret);
 
 /* The part of extent within [start, end), which must overlap it. */
 void afs_extent_clip(struct afs_extent *extent, uint64_t start, uint64_t end);

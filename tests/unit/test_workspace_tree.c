@@ -79,7 +79,7 @@ static void test_checkpoints_match_a_sorted_map(void **state)
 		if (round == rounds)
 			set_run(newer, values, 0, KEYS, 0);
 		check_walk(&view, values, 0, 0);
-		assert_int_equal(afs_checkpoint(&view, pack, &tree.root), 0);
+		assert_int_equal(afs_checkpoint(&view, pack, &tree), 0);
 		assert_int_equal(afs_pack_flush(pack, &view.call->err), 0);
 		view.tables[0] = view.tables[1] = NULL;
 		check_walk(&view, values, 0, 0);
@@ -132,7 +132,7 @@ static void test_leaf_that_overlaps_its_cousin_is_refused(void **state)
 	afs_cursor_init_kind(&cursor, &view, 0, AFS_KEY_EXTENT);
 	assert_int_equal(afs_pack_flush(pack, &view.call->err), 0);
 	assert_int_equal(afs_cursor_next(&cursor), -EIO);
-	assert_int_equal(afs_checkpoint(&view, pack, &tree.root), -EIO);
+	assert_int_equal(afs_checkpoint(&view, pack, &tree), -EIO);
 }
 
 static void test_ranges_match_an_array(G_GNUC_UNUSED void **state)
