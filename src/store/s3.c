@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 #include <inttypes.h>
+#include <openssl/crypto.h>
 
 #include "base/system.h"
 
@@ -266,6 +267,9 @@ int afs_s3_store_open(const struct afs_store_config *config, struct afs_store **
 		return afs_fail(err, EINVAL, "sse_kms_key goes with sse=kms, not with sse=s3");
 	if (afs_s3_address_resolve(config, env, &address, err) < 0)
 		return afs_error_result(err);
+
+	/* A thread pool's threads outlive the pool, so one may be ending while exit() takes OpenSSL apart. */
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 
 	struct afs_s3_store *s3 = g_new0(struct afs_s3_store, 1);
 	afs_store_init(&s3->attempts.store, &s3_ops, g_strdup(address->url), g_strdup(address->identity));

@@ -1,6 +1,9 @@
 /* From options, variables and AWS's files to an address and keys. Nothing here can make a request. */
 #include "store_support.h"
 
+#include <openssl/crypto.h>
+#include <sys/wait.h>
+
 #include "base/system.h"
 #include "store/aws_keys.h"
 #include "store/aws_profile.h"
@@ -326,8 +329,39 @@ static void test_damaged_files_parse_or_are_refused(G_GNUC_UNUSED void **state)
 	}
 }
 
+static void exit_by_state_of_openssl(void)
+{
+	_exit(OPENSSL_init_crypto(OPENSSL_INIT_ADD_ALL_DIGESTS, NULL) ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+static void test_openssl_lasts_for_threads_that_end_during_exit(G_GNUC_UNUSED void **state)
+{
+	int status = -1;
+
+	fflush(NULL);
+
+	pid_t child = fork();
+
+	if (child == 0) {
+		struct afs_store_config config = { .url = "s3://bucket", .endpoint = "http://127.0.0.1:1" };
+		struct afs_store *store = NULL;
+
+		g_setenv("HOME", home, TRUE);
+		if (atexit(exit_by_state_of_openssl) != 0 ||
+		    afs_store_open(&config, &store, &(struct afs_error){ 0 }) < 0 ||
+		    !OPENSSL_init_crypto(OPENSSL_INIT_ADD_ALL_DIGESTS, NULL))
+			_exit(EXIT_FAILURE);
+		exit(EXIT_FAILURE);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+}
+
 int main(void)
 {
+	/* Before anything else has started OpenSSL. */
+	const struct CMUnitTest first[] = { cmocka_unit_test(
+		test_openssl_lasts_for_threads_that_end_during_exit) };
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_refused_keys_are_read_again),
 		cmocka_unit_test(test_keys_are_renewed_before_they_expire),
@@ -338,7 +372,9 @@ int main(void)
 
 	home = g_dir_make_tmp("agentfs-home-XXXXXX", NULL);
 
-	int failed = RUN_ROWS(address_rows, test_address) + RUN_ROWS(key_rows, test_keys) +
-		     RUN_ROWS(container_rows, test_container_url) + cmocka_run_group_tests(tests, NULL, NULL);
+	int failed = cmocka_run_group_tests(first, NULL, NULL);
+
+	failed += RUN_ROWS(address_rows, test_address) + RUN_ROWS(key_rows, test_keys) +
+		  RUN_ROWS(container_rows, test_container_url) + cmocka_run_group_tests(tests, NULL, NULL);
 	return remove_tree(home) || failed;
 }
