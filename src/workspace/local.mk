@@ -40,6 +40,7 @@ libworkspace_a_SOURCES = \
 	src/workspace/packer.c src/workspace/packer.h \
 	src/workspace/page.c src/workspace/page.h \
 	src/workspace/pin.c src/workspace/pin.h \
+	src/workspace/prefetch.c src/workspace/prefetch.h \
 	src/workspace/ranges.c src/workspace/ranges.h \
 	src/workspace/reach.c src/workspace/reach.h \
 	src/workspace/read.c \

@@ -17,6 +17,7 @@ struct afs_page {
 	unsigned level; /* 0 for a leaf. A branch's records are each child's first key and reference. */
 	GBytes *content;
 	uint32_t count;
+	unsigned misses; /* of its children: the one thing that changes, under its reader's scan.lock */
 	struct afs_page_slot {
 		const uint8_t *key;
 		uint32_t value_size;

@@ -2,6 +2,7 @@
 #include "workspace/filemap.h"
 #include "workspace/inode.h"
 #include "workspace/pack.h"
+#include "workspace/prefetch.h"
 #include "workspace/warmup.h"
 
 /* Up to this size a file is more likely to be read with its neighbours than at random. */
@@ -16,9 +17,10 @@ struct part {
 struct reading {
 	GArray *parts;
 	GArray *frames; /* those that the parts need, and then those to fetch ahead */
+	GArray *starts; /* for each of frames, where in the file it is used; may be NULL */
 	guint needed_frames;
 	bool streaming;
-	uint64_t ino, ahead_start, listed_end; /* the last is how far frames reaches in the file */
+	uint64_t ino, listed_end; /* the last is how far frames reaches in the file */
 	uint64_t offset, file_size, state_version;
 };
 
@@ -31,8 +33,11 @@ static int add_frame(void *arg, const struct afs_segment *segment)
 {
 	struct reading *reading = arg;
 
-	if (segment->kind == AFS_SEGMENT_STORED)
+	if (segment->kind == AFS_SEGMENT_STORED) {
 		g_array_append_vals(reading->frames, segment->frame, 1);
+		if (reading->starts)
+			g_array_append_val(reading->starts, segment->start);
+	}
 	reading->listed_end = segment->end;
 	return 0;
 }
@@ -55,6 +60,7 @@ static int plan(struct afs_txn *txn, uint64_t ino, uint64_t offset, size_t size,
 
 	g_array_set_size(reading->parts, 0);
 	g_array_set_size(reading->frames, 0);
+	g_array_set_size(reading->starts, 0);
 	reading->needed_frames = 0;
 	if (rc < 0)
 		return rc;
@@ -77,7 +83,7 @@ static int plan(struct afs_txn *txn, uint64_t ino, uint64_t offset, size_t size,
 
 	reading->streaming = ahead.streaming;
 	reading->ino = inode.ino;
-	reading->ahead_start = reading->listed_end = ahead.start;
+	reading->listed_end = ahead.start;
 	if (afs_filemap_walk(txn, inode.ino, ahead.start, ahead.end, add_frame, reading) == 0)
 		return 0;
 	/* Only a guess, so this read does not wait for a page that is not here. A later one goes on from it.
@@ -107,33 +113,42 @@ static void add_by_object(struct afs_prefetch *prefetch, const GArray *frames, g
 	}
 }
 
-static void prefetch(struct afs_workspace *ws, const struct reading *reading, guint first, guint end)
+/* A request's worth of the file at a time. Returns how far it got before room ran out. */
+static uint64_t prefetch_in_order(struct afs_workspace *ws, const struct reading *reading, guint first)
 {
 	struct afs_prefetch prefetch = { .reader = ws->reader,
 					 .streaming = reading->streaming,
 					 .far_in = reading->streaming &&
 						   reading->offset >= AFS_CACHE_AT_ONCE_BYTES };
+	const uint64_t *starts = (uint64_t *)reading->starts->data;
+	guint count = reading->frames->len;
 
-	add_by_object(&prefetch, reading->frames, first, end);
+	for (guint end = first; first < count && !prefetch.full; first = end) {
+		prefetch.position = starts[first];
+		while (end < count && starts[end] - starts[first] < AFS_REQUEST_BYTES)
+			end++;
+		add_by_object(&prefetch, reading->frames, first, end);
+	}
 	afs_prefetch_flush(&prefetch);
-	if (prefetch.full && reading->streaming && end > reading->needed_frames) {
+	return prefetch.full ? prefetch.request_position : reading->listed_end;
+}
+
+static void prefetch(struct afs_workspace *ws, const struct reading *reading, guint first)
+{
+	uint64_t reached = prefetch_in_order(ws, reading, first);
+
+	if (reached < reading->listed_end && reading->streaming &&
+	    reading->frames->len > reading->needed_frames) {
 		AFS_LOCKED(&ws->lock);
 
-		afs_readahead_retreat(&ws->readahead, reading->ino, reading->ahead_start);
+		afs_readahead_retreat(&ws->readahead, reading->ino, reached);
 	}
 }
 
-/* A frame that is already on its way is no miss. Returns what decide() does. */
+/* Returns what decide() does. */
 static bool note_miss(struct afs_workspace *ws, const struct afs_ref *frame,
 		      bool (*decide)(struct afs_readahead *ahead, const struct afs_ref *frame))
 {
-	g_autofree char *key = afs_ref_key(frame);
-
-	if (afs_fetcher_covers(
-		    ws->reader->fetcher,
-		    (struct afs_span){ key, frame->offset, (uint64_t)frame->offset + frame->stored_size }))
-		return false;
-
 	AFS_LOCKED(&ws->lock);
 
 	return decide(&ws->readahead, frame);
@@ -152,6 +167,40 @@ static bool may_gather(const struct afs_workspace *ws, const struct reading *rea
 {
 	return !reading->streaming && reading->frames->len == reading->needed_frames &&
 	       reading->file_size <= afs_cache_limit_bytes(ws->reader->cache) / 2;
+}
+
+static int list_frames(struct afs_txn *txn, uint64_t ino, uint64_t start, uint64_t size,
+		       struct reading *reading)
+{
+	struct afs_inode inode;
+	int rc = afs_inode_regular(txn, ino, &inode);
+
+	if (rc < 0 || start >= inode.size)
+		return rc;
+	return afs_filemap_walk(txn, inode.ino, start, start + MIN(size, inode.size - start), add_frame,
+				reading);
+}
+
+/* Once a file has had misses enough, each one asks for as much more of it as there is room for. */
+static void gather_file(struct afs_workspace *ws, const struct reading *missed)
+{
+	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
+	g_autoptr(GArray) starts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	struct reading rest = { .frames = frames, .starts = starts };
+
+	g_mutex_lock(&ws->lock);
+	bool wanted =
+		afs_readahead_wants_file(&ws->readahead, missed->ino, missed->file_size, &rest.listed_end);
+	g_mutex_unlock(&ws->lock);
+	if (!wanted)
+		return;
+	AFS_ATOMICALLY(ws, &(struct afs_call){ 0 }, list_frames, missed->ino, rest.listed_end,
+		       ws->reader->budget.fetches, &rest);
+
+	uint64_t reached = prefetch_in_order(ws, &rest, 0);
+	AFS_LOCKED(&ws->lock);
+
+	afs_readahead_note_gathered(&ws->readahead, missed->ino, reached);
 }
 
 /* Frames that are still in log entries are all named by the delta. */
@@ -177,7 +226,7 @@ static void fetch_entries_near(struct afs_workspace *ws, uint64_t number)
 	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
 
 	list_entries_near(ws, number, frames);
-	prefetch(ws, &(struct reading){ .frames = frames }, 0, frames->len);
+	afs_prefetch_all(ws->reader, frames);
 }
 
 static int get_frame(struct afs_workspace *ws, struct afs_call *call, const struct reading *reading,
@@ -189,18 +238,22 @@ static int get_frame(struct afs_workspace *ws, struct afs_call *call, const stru
 	if (*ret)
 		return 0;
 
+	g_autofree char *key = afs_ref_key(ref);
+	/* A frame that is already on its way is no miss. */
+	bool missed = !afs_fetcher_covers(ws->reader->fetcher, afs_span_of(key, ref));
 	bool small = reading->file_size <= SMALL_FILE_BYTES;
-	bool entries = ref->kind == AFS_OBJECT_ENTRY && !call->scattered && ws->reader->cache &&
-		       note_miss(ws, ref, afs_readahead_wants_entries);
-	bool gather = !small && may_gather(ws, reading) && note_miss(ws, ref, afs_readahead_revisits_pack);
 
-	if (small && !call->scattered && note_miss(ws, ref, afs_readahead_wants_pack))
+	if (missed && small && !call->scattered && note_miss(ws, ref, afs_readahead_wants_pack))
 		fetch_pack(ws, ref);
-	prefetch(ws, reading, index, reading->frames->len);
+	prefetch(ws, reading, index);
 	/* Last, so that this read waits only for its own frames. */
-	if (gather)
-		fetch_pack(ws, ref);
-	if (entries)
+	if (missed && !small && may_gather(ws, reading)) {
+		if (note_miss(ws, ref, afs_readahead_revisits_pack))
+			fetch_pack(ws, ref);
+		gather_file(ws, reading);
+	}
+	if (missed && ref->kind == AFS_OBJECT_ENTRY && !call->scattered && ws->reader->cache &&
+	    note_miss(ws, ref, afs_readahead_wants_entries))
 		fetch_entries_near(ws, ref->number);
 	return call->may_wait ? afs_reader_frame(ws->reader, call, ref, ret) : -EWOULDBLOCK;
 }
@@ -238,7 +291,8 @@ int afs_read(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint
 {
 	g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct part));
 	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
-	struct reading reading = { .parts = parts, .frames = frames, .offset = offset };
+	g_autoptr(GArray) starts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	struct reading reading = { .parts = parts, .frames = frames, .starts = starts, .offset = offset };
 	int rc;
 
 	g_array_set_clear_func(parts, part_clear);
@@ -257,27 +311,9 @@ int afs_read(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint
 	} while (rc == -ESTALE && state_has_changed(ws, &reading));
 	if (rc < 0)
 		return rc;
-	prefetch(ws, &reading, reading.needed_frames, frames->len);
+	prefetch(ws, &reading, reading.needed_frames);
 	*ret_size = MIN(size, reading.file_size - MIN(offset, reading.file_size));
 	return 0;
-}
-
-static int list_frames(struct afs_txn *txn, uint64_t ino, struct reading *reading)
-{
-	struct afs_inode inode;
-	int rc = afs_inode_regular(txn, ino, &inode);
-
-	if (rc < 0)
-		return rc;
-	return afs_filemap_walk(txn, inode.ino, 0, MIN(inode.size, AFS_FETCH_FILE_BYTES), add_frame, reading);
-}
-
-static int by_place(const void *first, const void *second)
-{
-	const struct afs_ref *a = first, *b = second;
-	int order = memcmp(&a->id, &b->id, sizeof(a->id));
-
-	return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
 void afs_fetch_files(struct afs_workspace *ws, struct afs_call *call, const uint64_t *inos, size_t count,
@@ -286,24 +322,16 @@ void afs_fetch_files(struct afs_workspace *ws, struct afs_call *call, const uint
 	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
 	struct reading reading = { .frames = frames };
 	uint64_t bytes = 0;
-	guint distinct = 0;
 
 	/* The read itself reports a failure. */
 	for (size_t i = 0; i < count && bytes < max_bytes && !call->err.code; i++) {
 		reading.listed_end = 0;
-		AFS_ATOMICALLY(ws, call, list_frames, inos[i], &reading);
+		AFS_ATOMICALLY(ws, call, list_frames, inos[i], 0, AFS_FETCH_FILE_BYTES, &reading);
 		if (call->abandoned && call->abandoned(call->arg))
 			return;
 		bytes += reading.listed_end;
 	}
-	g_array_sort(frames, by_place);
-
-	struct afs_ref *refs = (struct afs_ref *)frames->data;
-
-	for (guint i = 0; i < frames->len; i++)
-		if (!distinct || by_place(&refs[distinct - 1], &refs[i]) != 0)
-			refs[distinct++] = refs[i];
-	prefetch(ws, &reading, 0, distinct);
+	afs_prefetch_all(ws->reader, frames);
 }
 
 static int seek(struct afs_txn *txn, uint64_t ino, uint64_t offset, int whence, uint64_t *ret)

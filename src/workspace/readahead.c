@@ -8,6 +8,8 @@
 #define WINDOW_GROWTH 8
 #define STREAMED_FILE_BYTES (32 * AFS_MIB)
 #define LONE_ENTRIES 3
+#define LONE_FRAMES 8
+#define MISS_WORTH_BYTES (16 * AFS_MIB) /* what parallel requests bring in about the time of one */
 #define SCAN_PACKS 2
 #define SCAN_PAUSE_MS 3000
 
@@ -121,4 +123,24 @@ bool afs_readahead_revisits_pack(struct afs_readahead *ahead, const struct afs_r
 bool afs_readahead_wants_entries(struct afs_readahead *ahead, const struct afs_ref *frame G_GNUC_UNUSED)
 {
 	return ++ahead->missed_entries > LONE_ENTRIES;
+}
+
+bool afs_readahead_wants_file(struct afs_readahead *ahead, uint64_t ino, uint64_t size, uint64_t *ret_start)
+{
+	struct afs_missed_file *file = &ahead->files[ino % AFS_MISSED_FILES];
+
+	if (file->ino != ino || file->gathered >= size)
+		*file = (struct afs_missed_file){ .ino = ino };
+	if (++file->misses <= MAX(LONE_FRAMES, size / MISS_WORTH_BYTES))
+		return false;
+	*ret_start = file->gathered;
+	return true;
+}
+
+void afs_readahead_note_gathered(struct afs_readahead *ahead, uint64_t ino, uint64_t end)
+{
+	struct afs_missed_file *file = &ahead->files[ino % AFS_MISSED_FILES];
+
+	if (file->ino == ino)
+		file->gathered = end;
 }

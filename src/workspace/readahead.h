@@ -6,6 +6,7 @@
 
 #define AFS_READ_STREAMS 8
 #define AFS_MISSED_PACKS 16
+#define AFS_MISSED_FILES 7
 
 struct afs_readahead {
 	struct afs_read_stream {
@@ -24,6 +25,11 @@ struct afs_readahead {
 	uint64_t missed_entries;
 	unsigned whole_packs; /* fetched in quick succession */
 	int64_t whole_pack_ms;
+
+	struct afs_missed_file {
+		uint64_t ino, misses;
+		uint64_t gathered; /* how far from its start it has been asked for */
+	} files[AFS_MISSED_FILES];
 };
 
 /* The part of a file to fetch now. It may be empty. */
@@ -46,3 +52,8 @@ bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref 
 bool afs_readahead_revisits_pack(struct afs_readahead *ahead, const struct afs_ref *frame);
 /* The same for a frame in a log entry, and the entries around it. */
 bool afs_readahead_wants_entries(struct afs_readahead *ahead, const struct afs_ref *frame);
+
+/* Notes a miss in a large file that is read at random, and says whether the misses have cost as much as
+ * fetching all of it would. Then *ret_start is how far that has come. */
+bool afs_readahead_wants_file(struct afs_readahead *ahead, uint64_t ino, uint64_t size, uint64_t *ret_start);
+void afs_readahead_note_gathered(struct afs_readahead *ahead, uint64_t ino, uint64_t end);

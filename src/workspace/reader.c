@@ -4,12 +4,17 @@
 
 #include "base/parallel.h"
 #include "base/system.h"
+#include "workspace/prefetch.h"
 
+#define ROOT_REACH AFS_MIB
 #define SIBLING_REACH (512 * AFS_KIB)
+/* In a large tree, a few lookups are unlikely to want each other's neighbours. */
 #define LARGE_BRANCH 256
-#define LONE_PAGES_MAX 32
+#define LARGE_BRANCH_REACH (128 * AFS_KIB)
+#define SMALL_BRANCH 16
+#define LONE_MISSES 6U /* under one branch; more are a scan */
+#define SCAN_PAUSE_MS 10000
 #define DOWNLOAD_ATTEMPTS 2 /* the first may have been damaged on its way */
-#define MERGE_GAP (256 * AFS_KIB)
 
 struct afs_lru *afs_page_lru_new(size_t budget_bytes)
 {
@@ -29,6 +34,7 @@ struct afs_reader *afs_reader_new(struct afs_store *store, struct afs_cache *cac
 	reader->frames =
 		afs_lru_new(reader->budget.frames, (afs_lru_ref)g_bytes_ref, (GDestroyNotify)g_bytes_unref);
 	reader->pages = afs_page_lru_new(reader->budget.pages);
+	reader->scan.lone_misses = LONE_MISSES;
 	return reader;
 }
 
@@ -43,11 +49,6 @@ void afs_reader_free(struct afs_reader *reader)
 	g_free(reader);
 }
 
-static struct afs_span span_of(const char *key, const struct afs_ref *ref)
-{
-	return (struct afs_span){ key, ref->offset, (uint64_t)ref->offset + ref->stored_size };
-}
-
 /* stored may be part of a large download, which a frame that is kept as it came would pin. */
 static GBytes *open_fetched(struct afs_reader *reader, const struct afs_ref *ref, GBytes *stored)
 {
@@ -58,19 +59,13 @@ static GBytes *open_fetched(struct afs_reader *reader, const struct afs_ref *ref
 	return frame;
 }
 
-static GBytes *read_cached_frame(struct afs_reader *reader, const char *key, const struct afs_ref *ref)
+static GBytes *read_cached(struct afs_reader *reader, const char *key, const struct afs_ref *ref)
 {
-	void *buffer = g_malloc(ref->stored_size);
-	g_autoptr(GBytes) stored = g_bytes_new_take(buffer, ref->stored_size);
-	GBytes *frame = NULL;
+	g_autofree void *buffer = g_malloc(ref->stored_size);
 
-	if (afs_cache_read_range(reader->cache, key, ref->offset, buffer, ref->stored_size))
-		frame = afs_frame_open(ref, stored);
-	if (frame) {
-		reader->cache_hits++;
-		afs_lru_put(reader->frames, ref, frame, ref->size);
-	}
-	return frame;
+	if (!afs_cache_read_range(reader->cache, key, ref->offset, buffer, ref->stored_size))
+		return NULL;
+	return g_bytes_new_take(g_steal_pointer(&buffer), ref->stored_size);
 }
 
 GBytes *afs_reader_find_frame(struct afs_reader *reader, const struct afs_ref *ref)
@@ -81,11 +76,18 @@ GBytes *afs_reader_find_frame(struct afs_reader *reader, const struct afs_ref *r
 		return frame;
 
 	g_autofree char *key = afs_ref_key(ref);
-	g_autoptr(GBytes) fetched = afs_fetcher_peek(reader->fetcher, span_of(key, ref));
+	g_autoptr(GBytes) fetched = afs_fetcher_peek(reader->fetcher, afs_span_of(key, ref));
 
 	if (fetched && (frame = open_fetched(reader, ref, fetched)))
 		return frame;
-	return read_cached_frame(reader, key, ref);
+
+	g_autoptr(GBytes) cached = read_cached(reader, key, ref);
+
+	if (cached && (frame = afs_frame_open(ref, cached))) {
+		reader->cache_hits++;
+		afs_lru_put(reader->frames, ref, frame, ref->size);
+	}
+	return frame;
 }
 
 static int fail_damaged(struct afs_reader *reader, struct afs_call *call, const char *key,
@@ -105,7 +107,7 @@ int afs_reader_frame(struct afs_reader *reader, struct afs_call *call, const str
 
 	for (int attempt = 0; !frame && attempt < DOWNLOAD_ATTEMPTS; attempt++) {
 		g_autoptr(GBytes) stored = NULL;
-		struct afs_span span = span_of(key, ref);
+		struct afs_span span = afs_span_of(key, ref);
 
 		if (attempt)
 			afs_fetcher_forget(reader->fetcher, key);
@@ -130,14 +132,31 @@ static char *page_name(const struct afs_ref *ref)
 	return g_strdup_printf("%s@%" PRIu32, key, ref->offset);
 }
 
+/* Takes stored, which may be NULL. */
 static struct afs_page *open_page(struct afs_reader *reader, const struct afs_ref *ref, GBytes *stored)
 {
-	g_autoptr(GBytes) content = afs_frame_open(ref, stored);
+	g_autoptr(GBytes) taken = stored;
+	g_autoptr(GBytes) content = taken ? afs_frame_open(ref, taken) : NULL;
 	struct afs_page *page = content ? afs_page_parse(content) : NULL;
 
 	if (page)
 		afs_lru_put(reader->pages, ref, page, afs_page_memory(page));
 	return page;
+}
+
+static GBytes *read_kept_page(struct afs_reader *reader, const struct afs_ref *ref)
+{
+	g_autofree char *name = page_name(ref);
+
+	return afs_cache_get_record(reader->cache, name);
+}
+
+/* A copy, so that the page does not pin a large download. */
+static GBytes *peek_page(struct afs_reader *reader, const char *key, const struct afs_ref *ref)
+{
+	g_autoptr(GBytes) fetched = afs_fetcher_peek(reader->fetcher, afs_span_of(key, ref));
+
+	return fetched ? g_bytes_new(g_bytes_get_data(fetched, NULL), g_bytes_get_size(fetched)) : NULL;
 }
 
 struct afs_page *afs_reader_find_page(struct afs_reader *reader, const struct afs_ref *ref)
@@ -147,10 +166,12 @@ struct afs_page *afs_reader_find_page(struct afs_reader *reader, const struct af
 	if (page)
 		return page;
 
-	g_autofree char *name = page_name(ref);
-	g_autoptr(GBytes) stored = afs_cache_get_record(reader->cache, name);
+	g_autofree char *key = afs_ref_key(ref);
 
-	page = stored ? open_page(reader, ref, stored) : NULL;
+	/* Pages that were only guessed at are where frames are. */
+	page = open_page(reader, ref, read_kept_page(reader, ref))
+		       ?: open_page(reader, ref, peek_page(reader, key, ref))
+		       ?: open_page(reader, ref, read_cached(reader, key, ref));
 	reader->cache_hits += page != NULL;
 	return page;
 }
@@ -179,6 +200,7 @@ static GArray *gather_siblings(const struct afs_ref *ref, const struct afs_page 
 			       struct afs_span *span)
 {
 	GArray *refs = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
+	uint32_t reach = parent && parent->count > LARGE_BRANCH ? LARGE_BRANCH_REACH : SIBLING_REACH;
 
 	if (!parent)
 		g_array_append_vals(refs, ref, 1);
@@ -186,8 +208,7 @@ static GArray *gather_siblings(const struct afs_ref *ref, const struct afs_page 
 		struct afs_ref sibling;
 
 		afs_page_child(parent, i, &sibling);
-		if (!afs_id_equal(sibling.id, ref->id) ||
-		    sibling.offset / SIBLING_REACH != ref->offset / SIBLING_REACH)
+		if (!afs_id_equal(sibling.id, ref->id) || sibling.offset / reach != ref->offset / reach)
 			continue;
 		g_array_append_val(refs, sibling);
 		span->start = MIN(span->start, sibling.offset);
@@ -196,20 +217,57 @@ static GArray *gather_siblings(const struct afs_ref *ref, const struct afs_page 
 	return refs;
 }
 
+/* Notes a miss under branch. Each branch that a scan has gone through halves the proof that the next needs.
+ */
+static bool is_scanned(struct afs_reader *reader, struct afs_page *branch)
+{
+	int64_t now_ms = afs_system.monotonic_ms();
+	AFS_LOCKED(&reader->scan.lock);
+
+	if (now_ms - reader->scan.last_ms > SCAN_PAUSE_MS)
+		reader->scan.lone_misses = LONE_MISSES;
+	reader->scan.last_ms = now_ms;
+	if (branch->misses++ < reader->scan.lone_misses)
+		return false;
+	branch->misses = 0;
+	reader->scan.lone_misses /= 2;
+	return true;
+}
+
+static void prefetch_children(struct afs_reader *reader, const struct afs_page *branch)
+{
+	g_autoptr(GArray) missing = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
+
+	for (uint32_t i = 0; i < branch->count; i++) {
+		struct afs_ref child;
+
+		afs_page_child(branch, i, &child);
+
+		g_autoptr(GBytes) kept = read_kept_page(reader, &child);
+
+		if (!kept)
+			g_array_append_val(missing, child);
+	}
+	afs_prefetch_all(reader, missing);
+}
+
 int afs_reader_fetch_page(struct afs_reader *reader, struct afs_call *call, const struct afs_ref *ref,
-			  const struct afs_page *parent, struct afs_page **ret)
+			  struct afs_page *parent, struct afs_page **ret)
 {
 	g_autofree char *key = afs_ref_key(ref);
-	struct afs_span span = span_of(key, ref), wanted = span;
-	/* In a large tree, a few lookups are unlikely to want each other's neighbours. Many are a scan. */
-	bool alone = parent && parent->count > LARGE_BRANCH && reader->lone_pages++ < LONE_PAGES_MAX;
-	g_autoptr(GArray) refs = gather_siblings(ref, alone ? NULL : parent, &span);
+	struct afs_span span = afs_span_of(key, ref);
+
+	if (parent && !afs_fetcher_covers(reader->fetcher, span) &&
+	    (parent->count <= SMALL_BRANCH || is_scanned(reader, parent)))
+		prefetch_children(reader, parent);
+
+	bool on_its_way = afs_fetcher_covers(reader->fetcher, span);
+	g_autoptr(GArray) refs = gather_siblings(ref, on_its_way ? NULL : parent, &span);
+	struct afs_span wanted = span;
 
 	/* A root is written last, so the pages just before it are those most likely to be wanted next. */
 	if (!parent)
-		wanted.start -= MIN(wanted.start, SIBLING_REACH);
-	else
-		wanted = span;
+		wanted.start -= MIN(wanted.start, ROOT_REACH);
 
 	for (int attempt = 0; attempt < DOWNLOAD_ATTEMPTS; attempt++) {
 		g_autoptr(GBytes) fetched = NULL;
@@ -217,7 +275,8 @@ int afs_reader_fetch_page(struct afs_reader *reader, struct afs_call *call, cons
 		if (attempt)
 			afs_fetcher_forget(reader->fetcher, key);
 
-		int rc = afs_fetcher_get(reader->fetcher, call, span, wanted, 0, &fetched);
+		int rc = afs_fetcher_get(reader->fetcher, call, span, wanted, parent ? 0 : AFS_FETCH_TO_CACHE,
+					 &fetched);
 
 		if (rc < 0)
 			return rc;
@@ -225,9 +284,9 @@ int afs_reader_fetch_page(struct afs_reader *reader, struct afs_call *call, cons
 
 		struct afs_bytes bytes = afs_bytes_of(fetched);
 		size_t start = MIN(ref->offset - span.start, bytes.size);
-		g_autoptr(GBytes) stored =
-			g_bytes_new(bytes.data + start, MIN(ref->stored_size, bytes.size - start));
-		struct afs_page *page = open_page(reader, ref, stored);
+		struct afs_page *page =
+			open_page(reader, ref,
+				  g_bytes_new(bytes.data + start, MIN(ref->stored_size, bytes.size - start)));
 
 		if (page) {
 			afs_reader_keep_pages(reader, (struct afs_ref *)refs->data, refs->len, bytes,
@@ -242,11 +301,21 @@ int afs_reader_fetch_page(struct afs_reader *reader, struct afs_call *call, cons
 static void *fetch_ahead(void *arg)
 {
 	struct afs_reader *reader = arg;
-	AFS_AUTO(afs_page) *page = NULL;
+	AFS_AUTO(afs_page) *parent = reader->ahead.parent;
+	struct afs_ref ref = reader->ahead.ref;
 
-	afs_reader_fetch_page(reader, &(struct afs_call){ .may_wait = true }, &reader->ahead.ref,
-			      reader->ahead.parent, &page);
-	afs_page_unref(reader->ahead.parent);
+	for (int level = 0; level < AFS_TREE_LEVELS_MAX; level++) {
+		struct afs_page *page = afs_reader_find_page(reader, &ref);
+
+		if (!page)
+			afs_reader_fetch_page(reader, &(struct afs_call){ .may_wait = true }, &ref, parent,
+					      &page);
+		afs_page_unref(parent);
+		parent = page;
+		if (!page || !page->level || !page->count)
+			break;
+		afs_page_child(page, 0, &ref);
+	}
 	reader->ahead.busy = false;
 	return NULL;
 }
@@ -263,41 +332,4 @@ void afs_reader_fetch_page_ahead(struct afs_reader *reader, const struct afs_ref
 	reader->ahead.ref = *ref;
 	reader->ahead.parent = afs_page_ref(parent);
 	reader->ahead.thread = afs_thread_start("afs-ahead", fetch_ahead, reader);
-}
-
-void afs_prefetch_flush(struct afs_prefetch *prefetch)
-{
-	struct afs_span span = { prefetch->key, prefetch->start, prefetch->end };
-
-	unsigned flags = AFS_FETCH_OPTIONAL | (prefetch->streaming ? AFS_FETCH_BULK : AFS_FETCH_TO_CACHE);
-
-	/* A short one holds patches, which are wanted here and there throughout the file. */
-	if (prefetch->far_in && span.end - span.start == AFS_REQUEST_BYTES)
-		flags |= AFS_FETCH_IF_AGAIN;
-	if (span.key && !afs_fetcher_start(prefetch->reader->fetcher, span, flags))
-		prefetch->full = true;
-	g_clear_pointer(&prefetch->key, g_free);
-}
-
-void afs_prefetch_add(struct afs_prefetch *prefetch, const struct afs_ref *ref)
-{
-	struct afs_reader *reader = prefetch->reader;
-	g_autofree char *key = afs_ref_key(ref);
-	struct afs_span span = span_of(key, ref);
-	bool near = prefetch->key && strcmp(key, prefetch->key) == 0 && span.start >= prefetch->start &&
-		    span.start <= prefetch->end + MERGE_GAP &&
-		    span.end - prefetch->start <= AFS_REQUEST_BYTES;
-
-	if ((near && span.end <= prefetch->end) || afs_fetcher_covers(reader->fetcher, span) ||
-	    afs_cache_has_range(reader->cache, key, ref->offset, ref->stored_size))
-		return;
-	if (!near) {
-		afs_prefetch_flush(prefetch);
-		prefetch->key = g_steal_pointer(&key);
-		prefetch->start = span.start;
-	}
-	/* Two frames end to end show that the file lies in order here. */
-	prefetch->end = prefetch->streaming && near && span.start == prefetch->end
-				? prefetch->start + AFS_REQUEST_BYTES
-				: span.end;
 }

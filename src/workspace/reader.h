@@ -22,7 +22,12 @@ struct afs_reader {
 		struct afs_ref ref;
 		struct afs_page *parent;
 	} ahead;
-	atomic_uint_fast64_t cache_hits, cache_misses, lone_pages;
+	struct {
+		GMutex lock;
+		unsigned lone_misses; /* that a branch may have before all its children are fetched */
+		int64_t last_ms;
+	} scan;
+	atomic_uint_fast64_t cache_hits, cache_misses;
 };
 
 /* Borrows store and cache. 0 gives the default deadline or memory budget. */
@@ -41,27 +46,21 @@ int afs_reader_frame(struct afs_reader *reader, struct afs_call *call, const str
 
 /* NULL unless the page is on this host. */
 struct afs_page *afs_reader_find_page(struct afs_reader *reader, const struct afs_ref *ref);
-/* Fetches the page. With its parent given, the siblings stored near it come in the same request. */
+/* Fetches the page. With its parent given, the siblings stored near it come in the same request, and
+ * during a scan all the others are asked for too. */
 int afs_reader_fetch_page(struct afs_reader *reader, struct afs_call *call, const struct afs_ref *ref,
-			  const struct afs_page *parent, struct afs_page **ret);
-/* The same in the background, unless another is on its way. */
+			  struct afs_page *parent, struct afs_page **ret);
+/* The same in the background, and on down to its first leaf, unless another is on its way. */
 void afs_reader_fetch_page_ahead(struct afs_reader *reader, const struct afs_ref *ref,
 				 struct afs_page *parent);
 /* Puts pages in the SQLite cache. stored holds the bytes of their object from offset on. */
 void afs_reader_keep_pages(struct afs_reader *reader, const struct afs_ref *refs, size_t count,
 			   struct afs_bytes stored, uint64_t offset);
 
-/* Gathers frames that lie close together into few requests, and starts those. */
-struct afs_prefetch {
-	struct afs_reader *reader;
-	char *key;
-	uint64_t start, end;
-	bool streaming; /* a long read of one file, which will want the frames that follow too */
-	bool far_in;    /* and is past AFS_CACHE_AT_ONCE_BYTES */
-	bool full;      /* the fetcher has no room for more */
-};
-
-void afs_prefetch_add(struct afs_prefetch *prefetch, const struct afs_ref *ref);
-void afs_prefetch_flush(struct afs_prefetch *prefetch);
-
 #define AFS_REQUEST_BYTES (4 * AFS_MIB)
+
+/* key is that of ref's object. */
+static inline struct afs_span afs_span_of(const char *key, const struct afs_ref *ref)
+{
+	return (struct afs_span){ key, ref->offset, (uint64_t)ref->offset + ref->stored_size };
+}

@@ -35,14 +35,11 @@ static struct afs_workspace *workspace_new(const struct afs_workspace_config *co
 	return ws;
 }
 
-/* Every mount asks for the root at once. Failing here is no reason not to mount. */
-static void load_root(struct afs_workspace *ws, const struct afs_entry *commit)
+/* The first leaf has the notes and the root directory, which nearly everyone asks for at once. */
+static void fetch_first_leaf(struct afs_workspace *ws, const struct afs_entry *commit)
 {
-	struct afs_call call = { .may_wait = true };
-	AFS_AUTO_VIEW view = { .reader = ws->reader, .state = &commit->state, .call = &call };
-	struct afs_inode root;
-
-	afs_tree_inode(&view, AFS_ROOT_INO, &root);
+	if (afs_state_has_root(&commit->state))
+		afs_reader_fetch_page_ahead(ws->reader, &commit->state.root, NULL);
 }
 
 static void start_from(struct afs_workspace *ws, const struct afs_entry *commit)
@@ -71,6 +68,7 @@ static int open_reader_step(void *arg, size_t step, struct afs_error *err)
 	if (afs_head_read_existing(config->store, config->session, &head, err) < 0 ||
 	    afs_log_resolve(config->store, config->session, &head, reading->at, &commit, err) < 0)
 		return afs_error_result(err);
+	fetch_first_leaf(reading->ws, commit);
 	start_from(reading->ws, commit);
 	reading->ws->incarnation = commit->incarnation;
 	return 0;
@@ -78,9 +76,12 @@ static int open_reader_step(void *arg, size_t step, struct afs_error *err)
 
 static int approve_opening(void *arg, const struct afs_head *head, struct afs_error *err)
 {
-	const struct afs_workspace *ws = arg;
+	struct afs_workspace *ws = arg;
 
-	return head->commit ? 0 : afs_session_id_check_new(ws->config.session, err);
+	if (!head->commit)
+		return afs_session_id_check_new(ws->config.session, err);
+	fetch_first_leaf(ws, head->commit);
+	return 0;
 }
 
 static int note_claim(void *arg, struct afs_claim claim, struct afs_error *err)
@@ -88,14 +89,6 @@ static int note_claim(void *arg, struct afs_claim claim, struct afs_error *err)
 	struct afs_workspace *ws = arg;
 
 	return afs_staging_note_claim(ws->staging, claim, err);
-}
-
-static int while_opening(void *arg, const struct afs_head *head, uint64_t epoch G_GNUC_UNUSED,
-			 struct afs_error *err G_GNUC_UNUSED)
-{
-	if (head->commit)
-		load_root(arg, head->commit);
-	return 0;
 }
 
 struct forking {
@@ -112,7 +105,7 @@ static int fork_step(void *arg, size_t step, struct afs_error *err)
 	if (step == 0)
 		return afs_fork_open(&forking->writer, forking->parent, forking->commit, AFS_ENTRY_COMMIT,
 				     &forking->ws->writer, err);
-	load_root(forking->ws, forking->commit);
+	fetch_first_leaf(forking->ws, forking->commit);
 	afs_lease_touch(forking->writer.store, forking->parent);
 	return 0;
 }
@@ -132,7 +125,6 @@ static int open_as_fork(struct afs_workspace *ws, const struct afs_writer_config
 	struct forking forking = { ws, *writer, from->session, commit };
 
 	forking.writer.approve = NULL;
-	forking.writer.alongside = NULL;
 	ws->created = true;
 	if (afs_parallel(2, 2, fork_step, &forking, err) == -ENOTEMPTY)
 		return afs_fail(err, ENOTEMPTY,
@@ -155,7 +147,6 @@ static int open_writer(struct afs_workspace *ws, const struct afs_ref_name *from
 		.dead = ws->staging->last,
 		.approve = approve_opening,
 		.claim = note_claim,
-		.alongside = while_opening,
 		.arg = ws,
 	};
 

@@ -177,7 +177,7 @@ def read_at_random(mount, take, rng, count):
 
 
 def test_random_reads_come_to_fetch_whole_packs(mount, take, rng):
-    assert len(read_at_random(mount, take, rng, 256)) < 100
+    assert len(read_at_random(mount, take, rng, 256)) < 50
 
 
 def test_random_reads_of_a_file_larger_than_the_cache_fetch_only_their_frames(proxied_host, take, rng):
@@ -185,8 +185,11 @@ def test_random_reads_of_a_file_larger_than_the_cache_fetch_only_their_frames(pr
     assert read_at_random(mount, take, rng, 40).bytes_down < 40 * 300 * KIB
 
 
-def test_a_file_patched_all_over_is_read_in_few_requests(mount, take, rng):
-    data = bytearray(rng.randbytes(24 * MIB))
+@pytest.mark.parametrize(("size", "memory", "most"), [(24 * MIB, "192Mi", 22), (64 * MIB, "48Mi", 50)])
+def test_a_file_patched_all_over_is_read_in_few_requests(proxied_host, take, rng, size, memory, most):
+    """The second is larger than the room for downloads, so reading ahead keeps having to stop."""
+    mount = proxied_host.mount("work", f"memory={memory}")
+    data = bytearray(rng.randbytes(size))
     (mount.path / "large").write_bytes(data)
     mount.sync()
     with opened(mount.path / "large") as fd:
@@ -197,4 +200,17 @@ def test_a_file_patched_all_over_is_read_in_few_requests(mount, take, rng):
     take()
     is_same = (mount.path / "large").read_bytes() == data  # pytest would try to show the difference
     assert is_same
-    assert len(take()) < 22
+    assert len(take()) < most
+
+
+def test_a_scan_of_a_large_tree_fetches_its_pages_together(mount, take, rng):
+    """Long links make over 300 leaves of few files."""
+    targets = [rng.randbytes(2000).hex() for _ in range(3000)]
+    for number, target in enumerate(targets):
+        os.symlink(target, mount.path / str(number))
+    mount.remount_cold()
+    take()
+    assert os.readlink(mount.path / "1500") == targets[1500]
+    assert take().bytes_down < 2 * MIB
+    assert all(os.readlink(mount.path / str(number)) == target for number, target in enumerate(targets))
+    assert len(take()) < 16
