@@ -45,7 +45,9 @@ def run(
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
     if process.returncode != 0:
-        raise FailedError(f"{Path(command[0]).name} exited with {process.returncode}: {last_lines(errors)}")
+        raise FailedError(
+            f"{Path(command[0]).name} exited with {process.returncode}: {last_lines(errors or output)}"
+        )
     return output
 
 

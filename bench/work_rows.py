@@ -44,8 +44,8 @@ def same_tree(expected: Path, actual: str, *except_names: str) -> Check:
 
 def python_rows(inputs: WorkInputs) -> list[Row]:
     pip: Command = [inputs.tools / "pip", "install", "--target=by-pip", *inputs.wheels()]
-    # Each installer writes scripts and records of its own.
-    own = ("bin", "*.dist-info", "__pycache__", ".lock")
+    # Each installer writes scripts and records of its own, and only uv makes an empty directory.
+    own = ("bin", "*.dist-info", "__pycache__", ".lock", "pandas.libs")
     return [
         Row("pip", "pip install", pip, [same_tree(inputs.by_uv, "by-pip", *own)], writes=True),
         Row(
