@@ -94,3 +94,14 @@ char *afs_time_format(int64_t ms)
 
 	return time ? g_date_time_format_iso8601(time) : g_strdup("unknown");
 }
+
+char **afs_list_parse(const char *text)
+{
+	g_auto(GStrv) words = g_strsplit_set(text ?: "", ", \t\r\n", -1);
+	g_autoptr(GStrvBuilder) list = g_strv_builder_new();
+
+	for (char **word = words; *word; word++)
+		if (**word)
+			g_strv_builder_add(list, *word);
+	return g_strv_builder_end(list);
+}

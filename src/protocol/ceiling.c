@@ -1,21 +1,11 @@
 #include "protocol/ceiling.h"
 
 #include "base/bytes.h"
+#include "base/units.h"
 #include "sandbox/wire/pod_files.h"
 #include "workspace/session_id.h"
 
 #define SESSION_PREFIX_MAX 64 /* leaves room for the rest of an id */
-
-static char **split_list(const char *text)
-{
-	g_auto(GStrv) words = g_strsplit_set(text ?: "", ", \t", -1);
-	g_autoptr(GStrvBuilder) list = g_strv_builder_new();
-
-	for (char **word = words; *word; word++)
-		if (**word)
-			g_strv_builder_add(list, *word);
-	return g_strv_builder_end(list);
-}
 
 /* The sidecars of a node share a state directory and keys, so each must keep to its own pod. */
 static const char *own_pod(void)
@@ -33,9 +23,9 @@ int afs_ceiling_new(const struct afs_settings *settings, struct afs_spec *sandbo
 		.timeout_max_ms = settings->max_timeout_ms,
 		.pod = g_strdup(settings->pod ?: own_pod()),
 		.session_prefix = g_strdup(settings->session_prefix ?: ""),
-		.uri_prefixes = split_list(settings->allow_uris),
-		.internal_names = split_list(settings->internal_names),
-		.internal_addresses = split_list(settings->internal_addresses),
+		.uri_prefixes = afs_list_parse(settings->allow_uris),
+		.internal_names = afs_list_parse(settings->internal_names),
+		.internal_addresses = afs_list_parse(settings->internal_addresses),
 		.checks_code = !settings->no_code_check,
 		.redacts_output = !settings->no_redaction,
 	};
@@ -140,7 +130,7 @@ int afs_ceiling_allow(const struct afs_ceiling *ceiling, struct afs_spec *spec, 
 		g_string_append_printf(typed, "%s%s", i ? ", " : "",
 				       (char *)ceiling->sandbox->allow->pdata[i]);
 
-	g_auto(GStrv) allowed = split_list(typed->str);
+	g_auto(GStrv) allowed = afs_list_parse(typed->str);
 
 	g_ptr_array_set_size(spec->allow, 0);
 	for (size_t i = 0; i < json_array_size(rules); i++) {

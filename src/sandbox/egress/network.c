@@ -1,10 +1,10 @@
 #include "sandbox/egress/network.h"
 
 #include "base/json.h"
+#include "base/units.h"
 #include "sandbox/egress/presets.h"
 #include "sandbox/egress/rules.h"
 
-#define SEPARATORS ", \t\r\n"
 #define LOOPBACK "127.0.0.1"
 
 /* ssh cannot use an HTTP proxy by itself, and bash is in more images than any netcat that can. */
@@ -69,12 +69,12 @@ static int expand_preset(const char *name, const GPtrArray *presets, json_t *rul
 static int expand_list(const char *text, const GPtrArray *presets, json_t *rules, json_t *env,
 		       struct afs_error *err)
 {
-	g_auto(GStrv) words = g_strsplit_set(text ?: "", SEPARATORS, -1);
+	g_auto(GStrv) words = afs_list_parse(text);
 
 	for (char **word = words; *word; word++) {
 		if (strpbrk(*word, ".:*@"))
 			append_once(rules, *word);
-		else if (**word && expand_preset(*word, presets, rules, env, err) < 0)
+		else if (expand_preset(*word, presets, rules, env, err) < 0)
 			return afs_error_result(err);
 	}
 	return 0;
@@ -112,12 +112,11 @@ int afs_network_resolve(const struct afs_network_request *request, json_t **ret,
 	json_t *allow = json_array(), *deny = json_array(), *ranges = json_array(), *env = json_object();
 	g_autoptr(json_t) network = json_pack("{s:o, s:o, s:o, s:o}", "allow", allow, "deny", deny,
 					      "deny_addresses", ranges, "env", env);
-	g_auto(GStrv) words = g_strsplit_set(settings->deny_addresses ?: "", SEPARATORS, -1);
+	g_auto(GStrv) words = afs_list_parse(settings->deny_addresses);
 	AFS_AUTO(afs_rules) *checked = NULL;
 
 	for (char **word = words; *word; word++)
-		if (**word)
-			append_once(ranges, *word);
+		append_once(ranges, *word);
 	if (settings->upstream_proxy)
 		json_object_set_new(network, "upstream", afs_json_text(settings->upstream_proxy));
 	deny_endpoint(deny, request->store_endpoint);
