@@ -168,6 +168,13 @@ static int check_sessions(const struct afs_ceiling *ceiling, const struct afs_re
 	return rc;
 }
 
+/* Two servers may each have a bucket of one name. A pod's spec does not say which is its own. */
+static bool is_of_our_store(const struct afs_dispatcher *dispatcher, const struct afs_spec *spec)
+{
+	return g_strcmp0(spec->store, dispatcher->ceiling->sandbox->store) == 0 &&
+	       (!spec->store_origin || g_strcmp0(spec->store_origin, dispatcher->host->store->origin) == 0);
+}
+
 /* Costs one stat() for a sandbox that has run, with the same pin, since the last call. */
 static int learn(struct afs_dispatcher *dispatcher, const struct afs_request *request, const char *dir,
 		 struct sandbox **ret, struct afs_error *err)
@@ -187,7 +194,7 @@ static int learn(struct afs_dispatcher *dispatcher, const struct afs_request *re
 	if (sandbox->is_running) {
 		AFS_AUTO(afs_spec) *spec = afs_spec_from_json(json);
 
-		if (g_strcmp0(spec->store, dispatcher->ceiling->sandbox->store) != 0)
+		if (!is_of_our_store(dispatcher, spec))
 			return afs_fail(
 				err, EPERM,
 				"sandbox %s belongs to another store than this server's: use another id", id);

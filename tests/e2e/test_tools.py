@@ -360,6 +360,14 @@ def test_calls_do_not_read_what_the_mount_reads(proxied_host, proxy):
     assert tools.process.wait() == 0
 
 
+def test_a_namesake_bucket_on_another_server_is_another_store(proxied_host, minio):
+    proxied_host.sandbox("box")
+    tools = Tools(proxied_host, "--endpoint", minio.endpoint)
+    assert "another store" in tools.refusal("rollback", to="1")
+    tools.process.stdin.close()
+    assert tools.process.wait() == 0
+
+
 def test_a_link_that_is_swapped_in_does_not_lead_out(tools):
     tools.sh("mkdir real; printf in > real/file; printf out > /tmp/file; ln -s /tmp link")
     swap = "import ctypes\nwhile True: ctypes.CDLL(None).renameat2(-100, b'real', -100, b'link', 2)"
