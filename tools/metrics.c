@@ -10,6 +10,7 @@
 #include "cli.h"
 #include "listener.h"
 #include "metrics/metrics.h"
+#include "sandbox/signals.h"
 
 #define USUAL_PORT 9477
 #define CLIENT_TIMEOUT_S 30
@@ -74,12 +75,9 @@ static int serve(char *state_dir, struct afs_error *err)
 
 	struct event_base *base = event_base_new();
 	struct evhttp *http = evhttp_new(base);
-	struct event *interrupt = evsignal_new(base, SIGINT, on_signal, base);
-	struct event *terminate = evsignal_new(base, SIGTERM, on_signal, base);
+	GPtrArray *signals = afs_signals_catch(base, (int[]){ SIGINT, SIGTERM, 0 }, on_signal, base);
 
 	signal(SIGPIPE, SIG_IGN);
-	evsignal_add(interrupt, NULL);
-	evsignal_add(terminate, NULL);
 	evhttp_set_allowed_methods(http, EVHTTP_REQ_GET);
 	evhttp_set_timeout(http, CLIENT_TIMEOUT_S);
 	evhttp_set_max_headers_size(http, HEADER_BYTES_MAX);
@@ -93,8 +91,7 @@ static int serve(char *state_dir, struct afs_error *err)
 		afs_log("listening on %s", listen_at);
 		event_base_dispatch(base);
 	}
-	event_free(interrupt);
-	event_free(terminate);
+	g_ptr_array_unref(signals);
 	evhttp_free(http);
 	event_base_free(base);
 	return rc;

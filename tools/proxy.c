@@ -10,6 +10,7 @@
 #include "listener.h"
 #include "sandbox/egress/network.h"
 #include "sandbox/egress/proxy.h"
+#include "sandbox/signals.h"
 
 static const char *listen_at;
 static GPtrArray *allow, *deny;
@@ -64,8 +65,6 @@ static void on_signal(int number, short what G_GNUC_UNUSED, void *arg)
 
 static int serve(struct service *service, struct afs_error *err)
 {
-	static const int numbers[] = { SIGHUP, SIGINT, SIGTERM };
-	struct event *signals[G_N_ELEMENTS(numbers)];
 	g_autoptr(json_t) network = NULL;
 	AFS_AUTO(afs_proxy) *proxy = NULL;
 
@@ -80,14 +79,13 @@ static int serve(struct service *service, struct afs_error *err)
 	service->proxy = proxy;
 	afs_proxy_listen(proxy, fd);
 	signal(SIGPIPE, SIG_IGN);
-	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
-		signals[i] = evsignal_new(service->base, numbers[i], on_signal, service);
-		evsignal_add(signals[i], NULL);
-	}
+
+	GPtrArray *signals =
+		afs_signals_catch(service->base, (int[]){ SIGHUP, SIGINT, SIGTERM, 0 }, on_signal, service);
+
 	afs_log("listening on %s", listen_at);
 	event_base_dispatch(service->base);
-	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
-		event_free(signals[i]);
+	g_ptr_array_unref(signals);
 	return 0;
 }
 

@@ -1,6 +1,7 @@
 /* The commands that start sandboxes, or change their options. */
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "import_report.h"
 #include "sandbox/egress/network.h"
 #include "sandbox/exec/client.h"
@@ -56,13 +57,13 @@ static int run_create(struct invocation *invocation)
 /* An outage is no reason to hide how the command ended, so this only warns. */
 static void finish_run(const struct afs_spec *spec, json_t *result)
 {
+	g_autofree char *log = afs_log_path(spec->state_dir, spec->id);
 	g_autoptr(json_t) outcome = NULL;
 	struct afs_error err;
 	int rc = afs_sandbox_remove(spec->state_dir, spec->id, &outcome, &err);
 
 	if (rc == -ECONNREFUSED)
-		afs_error_set(&err, EIO, 0, "sandbox %s ended early: %s/logs/%s.log says why", spec->id,
-			      spec->state_dir, spec->id);
+		afs_error_set(&err, EIO, 0, "sandbox %s ended early: %s says why", spec->id, log);
 	if (rc < 0 || check_saved(outcome, &err) < 0)
 		report_error(&err, 0);
 	if (!outcome)

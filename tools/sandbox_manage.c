@@ -22,7 +22,7 @@ static int run_ls(struct invocation *invocation)
 	if (afs_settings_complete(&invocation->settings, &err) < 0)
 		return exit_status(-err.code, &err);
 
-	json_t *list = afs_sandbox_list(invocation->settings.state_dir);
+	json_t *list = afs_sandbox_list(invocation->settings.state_dir, false);
 	g_autoptr(json_t) report = json_pack("{s:o}", "sandboxes", list);
 	int width = (int)strlen("SANDBOX");
 

@@ -35,3 +35,8 @@ void afs_log(const char *format, ...)
 
 	fprintf(stderr, "%s %s\n", stamp, line);
 }
+
+char *afs_log_path(const char *state_dir, const char *session)
+{
+	return g_strdup_printf("%s/logs/%s.log", state_dir, session);
+}

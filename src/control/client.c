@@ -15,14 +15,12 @@ bool afs_control_is_listening(const char *dir)
 int afs_control_receive_reply(int fd, json_t **ret, struct afs_error *err)
 {
 	g_autoptr(json_t) message = NULL;
-	const char *text = NULL;
-	int code = 0;
 
 	if (afs_control_receive(fd, &message, err) < 0)
 		return afs_wrap(err, "its daemon %s",
 				err->code == ETIMEDOUT ? "is stopped or stuck" : "did not finish");
-	if (json_unpack(message, "{s:s, s:i}", "error", &text, "errno", &code) == 0)
-		return afs_fail(err, code > 0 ? code : EIO, "%s", text);
+	if (afs_control_check(message, err) < 0)
+		return afs_error_result(err);
 	*ret = g_steal_pointer(&message);
 	return 0;
 }

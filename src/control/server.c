@@ -57,10 +57,8 @@ static void serve_client(void *client, void *arg)
 	struct afs_error err;
 
 	afs_control_set_timeout(fd, AFS_CONTROL_PROMPT_S);
-	if (converse(arg, fd, reply, &err) < 0) {
-		json_object_set_new(reply, "error", afs_json_text(err.msg));
-		json_object_set_new(reply, "errno", json_integer(err.code));
-	}
+	if (converse(arg, fd, reply, &err) < 0)
+		json_object_update_new(reply, afs_control_refusal(&err));
 	/* A client that has gone needs no reply. */
 	afs_control_send(fd, reply, &err);
 }
@@ -83,10 +81,10 @@ static void *accept_clients(void *arg)
 
 int afs_control_open_at(const char *dir, struct afs_control **ret, struct afs_error *err)
 {
-	int fd = afs_control_socket(dir, true);
+	int fd = afs_control_listen(dir, err);
 
 	if (fd < 0)
-		return afs_fail(err, -fd, "make a socket in %s: %s", dir, g_strerror(-fd));
+		return fd;
 
 	struct afs_control *control = g_new0(struct afs_control, 1);
 

@@ -40,6 +40,28 @@ int afs_control_socket(const char *dir, bool listening)
 	return g_steal_fd(&fd);
 }
 
+int afs_control_listen(const char *dir, struct afs_error *err)
+{
+	int fd = afs_control_socket(dir, true);
+
+	return fd < 0 ? afs_fail(err, -fd, "make a socket in %s: %s", dir, g_strerror(-fd)) : fd;
+}
+
+json_t *afs_control_refusal(const struct afs_error *err)
+{
+	return json_pack("{s:o, s:i}", "error", afs_json_text(err->msg), "errno", err->code);
+}
+
+int afs_control_check(const json_t *message, struct afs_error *err)
+{
+	const char *text = NULL;
+	int code = 0;
+
+	if (json_unpack((json_t *)message, "{s:s, s:i}", "error", &text, "errno", &code) < 0)
+		return 0;
+	return afs_fail(err, code > 0 ? code : EIO, "%s", text);
+}
+
 struct ucred afs_control_peer(int fd)
 {
 	struct ucred peer = { .pid = 0, .uid = (uid_t)-1, .gid = (gid_t)-1 };

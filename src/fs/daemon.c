@@ -83,7 +83,7 @@ static int open_log(struct afs_daemon *daemon, struct afs_error *err)
 {
 	if (daemon->config.settings->foreground)
 		return 0;
-	daemon->log_path = afs_host_log_path(daemon->config.settings->state_dir, daemon->name);
+	daemon->log_path = afs_log_path(daemon->config.settings->state_dir, daemon->name);
 
 	g_autofree char *dir = g_path_get_dirname(daemon->log_path);
 

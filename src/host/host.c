@@ -74,11 +74,6 @@ struct afs_workspace_config afs_host_workspace_config(const struct afs_host *hos
 	};
 }
 
-char *afs_host_log_path(const char *state_dir, const char *session)
-{
-	return g_strdup_printf("%s/logs/%s.log", state_dir, session);
-}
-
 /* -AFS_NOT_THE_WRITER: no daemon on this host writes the session. */
 static int call_writer(const struct afs_host *host, const char *session, json_t *request, json_t **ret,
 		       struct afs_error *err)

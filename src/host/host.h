@@ -28,9 +28,6 @@ void afs_host_be_patient(const struct afs_host *host);
 /* Opens session for writing as the settings say, once the caller has changed what it wants to. */
 struct afs_workspace_config afs_host_workspace_config(const struct afs_host *host, const char *session);
 
-/* Where the session's daemons log. The caller frees it. */
-char *afs_host_log_path(const char *state_dir, const char *session);
-
 /* Gets into the store whatever this host has of the session. It makes no request if that is nothing. */
 int afs_host_sync(const struct afs_host *host, const char *session, struct afs_error *err);
 

@@ -1,6 +1,7 @@
 #include "lifecycle/purge.h"
 
 #include "base/io.h"
+#include "base/log.h"
 #include "cache/directory.h"
 #include "lifecycle/retire_internal.h"
 #include "lifecycle/status.h"
@@ -110,7 +111,7 @@ static int erase_on_host(const struct afs_host *host, const char *session, const
 			 GArray *survivors, struct afs_error *err)
 {
 	const char *state_dir = host->settings->state_dir;
-	g_autofree char *log = afs_host_log_path(state_dir, session);
+	g_autofree char *log = afs_log_path(state_dir, session);
 	g_autofree char *id = g_regex_escape_string(session, -1);
 	g_autofree char *in_store = afs_name_in_store("", host->store);
 	g_autofree char *pattern = g_strdup_printf("/%s\\.rescue-[0-9]+\\%s\\.[A-Za-z0-9]{6}$", id, in_store);

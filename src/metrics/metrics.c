@@ -1,14 +1,11 @@
 #include "metrics/metrics.h"
 
-#include "base/parallel.h"
 #include "base/system.h"
 #include "lifecycle/status.h"
 #include "lifecycle/sweep_record.h"
 #include "metrics/exposition.h"
-#include "sandbox/registry.h"
+#include "sandbox/sandboxes.h"
 #include "shared/draft_file.h"
-
-#define QUERIES_AT_ONCE 128
 
 /* clang-format off */
 #define NUMBER(name, member, help) { name, member, help, AFS_METRIC_NUMBER, NULL }
@@ -126,43 +123,14 @@ static json_t *survey_abandoned(const char *state_dir, const GPtrArray *folders)
 			 abandoned_to_json("draft", drafts));
 }
 
-struct sandbox_survey {
-	const char *state_dir;
-	json_t *sandboxes; /* each task fills in its own member */
-};
-
-static int ask_sandbox(void *arg, size_t index, struct afs_error *err)
-{
-	const struct sandbox_survey *survey = arg;
-	json_t *sandbox = json_array_get(survey->sandboxes, index);
-	g_autofree char *dir = afs_sandbox_dir(survey->state_dir, afs_json_string(sandbox, "sandbox"));
-	g_autoptr(json_t) description = NULL;
-	g_autoptr(json_t) stats = NULL;
-	pid_t pid = 0;
-
-	if (afs_control_query(dir, "inspect", &description, &pid, err) < 0) {
-		json_object_set_new(sandbox, "state", json_string(pid ? "busy" : "starting"));
-		return 0;
-	}
-	/* There it lists process ids, and in the statistics it is a count. */
-	json_object_del(description, "pids");
-	json_object_update(sandbox, description);
-	if (afs_control_query(dir, "stats", &stats, &pid, err) == 0)
-		json_object_update(sandbox, stats);
-	return 0;
-}
-
 static json_t *survey_sandboxes(const char *state_dir)
 {
-	g_autoptr(GPtrArray) ids = afs_registry_list(state_dir);
-	struct sandbox_survey survey = { state_dir, json_array() };
-	struct afs_error ignored;
+	json_t *sandboxes = afs_sandbox_list(state_dir, true), *sandbox = NULL;
+	size_t i = 0;
 
-	for (guint i = 0; i < ids->len; i++)
-		json_array_append_new(survey.sandboxes,
-				      json_pack("{s:o}", "sandbox", afs_json_text(ids->pdata[i])));
-	afs_parallel(ids->len, QUERIES_AT_ONCE, ask_sandbox, &survey, &ignored);
-	return survey.sandboxes;
+	json_array_foreach(sandboxes, i, sandbox)
+		json_object_set(sandbox, "sandbox", json_object_get(sandbox, "id"));
+	return sandboxes;
 }
 
 #define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })

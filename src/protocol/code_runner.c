@@ -60,11 +60,6 @@ static char *read_snippet(const struct afs_tool_call *call, const struct languag
 	return g_string_free(snippet, false);
 }
 
-static const char *text_in(const json_t *result, const char *name)
-{
-	return afs_json_string(result, name);
-}
-
 static int check_python(const struct afs_tool_call *call, const char *snippet, struct afs_error *err)
 {
 	char *argv[] = { "python3", "-I", "-S", "-c", (char *)code_guard, REFUSED_IN_PYTHON, NULL };
@@ -80,12 +75,13 @@ static int check_python(const struct afs_tool_call *call, const char *snippet, s
 	if (rc < 0)
 		return rc;
 
-	g_autoptr(json_t) findings = json_loads(text_in(result, "stdout") ?: "", 0, NULL);
+	g_autoptr(json_t) findings = json_loads(afs_json_string(result, "stdout") ?: "", 0, NULL);
 	g_autoptr(GString) list = g_string_new(NULL);
 
 	if (!json_is_array(findings))
 		return afs_fail(err, EIO, "the snippet was not run, because it could not be checked: %s",
-				text_in(result, "error") ?: "python3 failed, or it is nested too deeply");
+				afs_json_string(result, "error")
+					?: "python3 failed, or it is nested too deeply");
 	for (size_t i = 0; i < json_array_size(findings); i++)
 		g_string_append_printf(list, "%s%s", i ? "; " : "",
 				       json_string_value(json_array_get(findings, i)) ?: "?");

@@ -120,12 +120,8 @@ static int open_audit(const char *state_dir, const char *id, const struct afs_sp
 {
 	if (afs_audit_open(state_dir, id, spec->task, ret, err) < 0)
 		return afs_error_result(err);
-	for (guint i = 0; i < spec->env->len; i++) {
-		g_auto(GStrv) parts = g_strsplit(spec->env->pdata[i], "=", 2);
-
-		if (parts[0] && parts[1])
-			afs_audit_learn(*ret, parts[0], parts[1]);
-	}
+	for (guint i = 0; i < spec->env->len; i++)
+		afs_audit_learn(*ret, spec->env->pdata[i]);
 	return 0;
 }
 

@@ -136,7 +136,7 @@ int afs_tool_sandbox_create(struct afs_tool_call *call, json_t **ret, struct afs
 
 int afs_tool_sandbox_list(struct afs_tool_call *call, json_t **ret, G_GNUC_UNUSED struct afs_error *err)
 {
-	g_autoptr(json_t) list = afs_sandbox_list(call->state_dir);
+	g_autoptr(json_t) list = afs_sandbox_list(call->state_dir, false);
 	json_t *shown = json_array();
 
 	for (size_t i = 0; i < json_array_size(list); i++) {

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/log.h"
 #include "base/mount_table.h"
 #include "base/program.h"
 #include "control/control.h"
@@ -15,14 +16,9 @@
 #define COMPLAINT_BYTES 2048
 #define PROGRAM_PREFIX "agentfs: "
 
-char *afs_sandbox_log_path(const struct afs_spec *spec)
-{
-	return g_strdup_printf("%s/logs/%s.log", spec->state_dir, spec->id);
-}
-
 int afs_sandbox_log_open(const struct afs_spec *spec, struct afs_error *err)
 {
-	g_autofree char *path = afs_sandbox_log_path(spec);
+	g_autofree char *path = afs_log_path(spec->state_dir, spec->id);
 	g_autofree char *dir = g_path_get_dirname(path);
 	int fd = g_mkdir_with_parents(dir, 0700) < 0
 			 ? -1

@@ -31,7 +31,5 @@ void afs_child_mount_clear(struct afs_child_mount *mount);
 
 /* Opens the session's log, for reading and appending. */
 int afs_sandbox_log_open(const struct afs_spec *spec, struct afs_error *err);
-/* The caller frees it. */
-char *afs_sandbox_log_path(const struct afs_spec *spec);
 /* The last line that a child wrote to a file past offset, or "". The caller frees it. */
 char *afs_last_complaint(int fd, off_t offset);

@@ -16,10 +16,5 @@ int afs_sandbox_prepare(const struct afs_host *host, struct afs_spec *spec,
 int afs_sandbox_resolve_network(const struct afs_settings *settings, struct afs_spec *spec,
 				struct afs_error *err);
 
-/* Starts sandboxes like a running one, each on a fork of its files as they are now. *ret has "source",
- * "commit", and for each id a member of "sandboxes" or of "failed". */
-int afs_sandbox_clone(const char *state_dir, const char *id, const char *const *new_ids, size_t count,
-		      json_t **ret, struct afs_error *err);
-
 /* -EINVAL if the spec has a malformed one. */
 int afs_sandbox_check_traceparent(const struct afs_spec *spec, struct afs_error *err);

@@ -1,11 +1,14 @@
 #include "sandbox/sandboxes.h"
 
+#include "base/log.h"
+#include "base/parallel.h"
 #include "base/program.h"
 #include "control/wire.h"
 #include "sandbox/registry.h"
 #include "workspace/session_id.h"
 
 #define SYSTEMD_RUN "/usr/bin/systemd-run"
+#define QUERIES_AT_ONCE 128
 
 /* With cgroup version 2, systemd owns the tree and the caller's own cgroup is in use, so we ask for a new
  * one. */
@@ -49,16 +52,14 @@ int afs_sandbox_start(const struct afs_spec *spec, int *ret_tether, json_t **ret
 		json_pack("{s:o, s:b}", "spec", afs_spec_to_json(spec), "tethered", ret_tether != NULL);
 	g_autoptr(json_t) reply = NULL;
 	AFS_AUTO_FD int fd = -1;
-	const char *refusal = NULL;
-	int code = 0;
+	g_autofree char *log = afs_log_path(spec->state_dir, spec->id);
 
 	if (spawn_supervisor(spec, &fd, err) < 0)
 		return afs_error_result(err);
 	if (afs_control_send(fd, request, err) < 0 || afs_control_receive(fd, &reply, err) < 0)
-		return afs_fail(err, EIO, "the supervisor of %s died while starting: see %s/logs/%s.log",
-				spec->id, spec->state_dir, spec->id);
-	if (json_unpack(reply, "{s:s, s:i}", "error", &refusal, "errno", &code) == 0)
-		return afs_fail(err, code, "%s", refusal);
+		return afs_fail(err, EIO, "the supervisor of %s died while starting: see %s", spec->id, log);
+	if (afs_control_check(reply, err) < 0)
+		return afs_error_result(err);
 	if (ret_tether)
 		*ret_tether = g_steal_fd(&fd);
 	*ret = g_steal_pointer(&reply);
@@ -98,21 +99,42 @@ int afs_sandbox_remove(const char *state_dir, const char *id, json_t **ret, stru
 	return call(state_dir, id, json_pack("{s:s}", "command", "remove"), true, ret, err);
 }
 
-json_t *afs_sandbox_list(const char *state_dir)
+struct listing {
+	const char *state_dir;
+	bool with_stats;
+	json_t *sandboxes; /* each task fills in its own member */
+};
+
+static int describe_one(void *arg, size_t index, struct afs_error *err)
+{
+	const struct listing *listing = arg;
+	json_t *sandbox = json_array_get(listing->sandboxes, index), *reply = NULL;
+	g_autofree char *dir = afs_sandbox_dir(listing->state_dir, afs_json_string(sandbox, "id"));
+	pid_t pid = 0;
+
+	if (afs_control_query(dir, "inspect", &reply, &pid, err) < 0) {
+		json_object_set_new(sandbox, "state", json_string(pid ? "busy" : "starting"));
+		return 0;
+	}
+	json_object_update_new(sandbox, reply);
+	if (!listing->with_stats)
+		return 0;
+	/* There it lists process ids, and in the statistics it is a count. */
+	json_object_del(sandbox, "pids");
+	if (afs_control_query(dir, "stats", &reply, &pid, err) == 0)
+		json_object_update_new(sandbox, reply);
+	return 0;
+}
+
+json_t *afs_sandbox_list(const char *state_dir, bool with_stats)
 {
 	g_autoptr(GPtrArray) ids = afs_registry_list(state_dir);
-	json_t *list = json_array();
+	struct listing listing = { state_dir, with_stats, json_array() };
+	struct afs_error ignored;
 
-	for (guint i = 0; i < ids->len; i++) {
-		g_autofree char *dir = afs_sandbox_dir(state_dir, ids->pdata[i]);
-		json_t *description = NULL;
-		struct afs_error err;
-		pid_t pid = 0;
-
-		if (afs_control_query(dir, "inspect", &description, &pid, &err) < 0)
-			description = json_pack("{s:o, s:s}", "id", afs_json_text(ids->pdata[i]), "state",
-						pid ? "busy" : "starting");
-		json_array_append_new(list, description);
-	}
-	return list;
+	for (guint i = 0; i < ids->len; i++)
+		json_array_append_new(listing.sandboxes,
+				      json_pack("{s:o}", "id", afs_json_text(ids->pdata[i])));
+	afs_parallel(ids->len, QUERIES_AT_ONCE, describe_one, &listing, &ignored);
+	return listing.sandboxes;
 }

@@ -9,6 +9,11 @@
  * the sandbox ends when that descriptor closes, as it does when the caller dies. */
 int afs_sandbox_start(const struct afs_spec *spec, int *ret_tether, json_t **ret, struct afs_error *err);
 
+/* Starts sandboxes like a running one, each on a fork of its files as they are now. *ret has "source",
+ * "commit", and for each id a member of "sandboxes" or of "failed". */
+int afs_sandbox_clone(const char *state_dir, const char *id, const char *const *new_ids, size_t count,
+		      json_t **ret, struct afs_error *err);
+
 /* command is "inspect", "spec", "stats", "save", "pause" or "resume". */
 int afs_sandbox_ask(const char *state_dir, const char *id, const char *command, json_t **ret,
 		    struct afs_error *err);
@@ -18,5 +23,6 @@ int afs_sandbox_update(const char *state_dir, const char *id, json_t *options, c
 		       json_t **ret, struct afs_error *err);
 /* Returns once it has gone. Its "durable" says whether the session is wholly in the store. */
 int afs_sandbox_remove(const char *state_dir, const char *id, json_t **ret, struct afs_error *err);
-/* An array of descriptions. One that does not answer has only "id" and "state". */
-json_t *afs_sandbox_list(const char *state_dir);
+/* An array of descriptions, which with_stats adds to. They are asked at once, and one that does not answer
+ * has only "id" and "state". */
+json_t *afs_sandbox_list(const char *state_dir, bool with_stats);

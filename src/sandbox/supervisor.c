@@ -15,6 +15,7 @@
 #include "sandbox/registry.h"
 #include "sandbox/root/root.h"
 #include "sandbox/runtime.h"
+#include "sandbox/signals.h"
 #include "sandbox/supervisor_internal.h"
 
 #define RUNTIME_START_S 120
@@ -189,11 +190,8 @@ void afs_supervisor_set_environment(struct afs_supervisor *sup, char **env)
 
 		env = g_environ_setenv(env, pair[0], pair[1] ?: "", TRUE);
 	}
-	for (char **variable = env; *variable; variable++) {
-		g_auto(GStrv) pair = g_strsplit(*variable, "=", 2);
-
-		afs_audit_learn(sup->audit, pair[0], pair[1]);
-	}
+	for (char **variable = env; *variable; variable++)
+		afs_audit_learn(sup->audit, *variable);
 	sup->environment = env;
 }
 
@@ -402,9 +400,6 @@ static void clear(struct afs_supervisor *sup)
 
 int afs_supervisor_run(struct afs_supervisor *sup, struct afs_error *err)
 {
-	static const int numbers[] = { SIGCHLD, SIGTERM, SIGINT, SIGHUP };
-	struct event *signals[G_N_ELEMENTS(numbers)];
-
 	sup->wire_fd = sup->runtime_log_fd = sup->mount.announce_fd = -1;
 	sup->base = event_base_new();
 	if (!sup->base)
@@ -412,10 +407,10 @@ int afs_supervisor_run(struct afs_supervisor *sup, struct afs_error *err)
 	sup->watchdog = evtimer_new(sup->base, on_watchdog, sup);
 	sup->hangup = event_new(sup->base, sup->caller_fd, EV_READ, on_hangup, sup);
 	event_add(sup->hangup, NULL);
-	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
-		signals[i] = evsignal_new(sup->base, numbers[i], on_signal, sup);
-		event_add(signals[i], NULL);
-	}
+
+	GPtrArray *signals =
+		afs_signals_catch(sup->base, (int[]){ SIGCHLD, SIGTERM, SIGINT, SIGHUP, 0 }, on_signal, sup);
+
 	if (start(sup, err) < 0)
 		sup->end = *err;
 	else
@@ -426,8 +421,7 @@ int afs_supervisor_run(struct afs_supervisor *sup, struct afs_error *err)
 
 	if (started)
 		afs_supervisor_close(sup, outcome);
-	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
-		event_free(signals[i]);
+	g_ptr_array_unref(signals);
 	clear(sup);
 	*err = sup->end;
 	return started ? 0 : afs_error_result(err);

@@ -115,8 +115,7 @@ int afs_supervise(int caller_fd)
 	/* Before the answer, so that the caller may try again at once. */
 	release(&sup);
 	if (rc < 0) {
-		g_autoptr(json_t) refusal =
-			json_pack("{s:o, s:i}", "error", afs_json_text(err.msg), "errno", err.code);
+		g_autoptr(json_t) refusal = afs_control_refusal(&err);
 
 		afs_control_send(sup.caller_fd, refusal, &err);
 	}

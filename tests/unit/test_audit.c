@@ -94,7 +94,7 @@ static void test_a_command_is_one_line_without_secrets(void **state G_GNUC_UNUSE
 	g_autofree char *filler = g_strnfill(5000, '.');
 
 	assert_int_equal(afs_audit_open(state_dir, "command", "task", &audit, &err), 0);
-	afs_audit_learn(audit, "INDEX", "https://me:third@mirror.test/");
+	afs_audit_learn(audit, "INDEX=https://me:third@mirror.test/");
 	afs_capture_add(output, AFS_STDOUT, afs_bytes_of_text("first one, sec"));
 	afs_capture_add(output, AFS_STDERR, afs_bytes_of_text(filler));
 	afs_capture_add(output, AFS_STDOUT, afs_bytes_of_text("ond, third"));

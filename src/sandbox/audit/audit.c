@@ -85,10 +85,13 @@ int afs_audit_open(const char *state_dir, const char *session, const char *task_
 	return 0;
 }
 
-void afs_audit_learn(struct afs_audit *audit, const char *name, const char *value)
+void afs_audit_learn(struct afs_audit *audit, const char *variable)
 {
+	g_auto(GStrv) parts = g_strsplit(variable, "=", 2);
 	AFS_LOCKED(&audit->lock);
-	afs_redactor_learn(audit->redactor, name, value);
+
+	if (parts[0] && parts[1])
+		afs_redactor_learn(audit->redactor, parts[0], parts[1]);
 }
 
 static json_t *redacted_text(const struct afs_audit *audit, const char *source, struct afs_bytes text,

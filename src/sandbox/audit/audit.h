@@ -18,9 +18,9 @@ int afs_audit_open(const char *state_dir, const char *session, const char *task_
 void afs_audit_free(struct afs_audit *audit);
 AFS_DEFINE_AUTO(afs_audit, afs_audit_free)
 
-/* Tell it of each variable that the user gives the sandbox or a command, before recording that command. If
+/* Tell it of each NAME=VALUE that the user gives the sandbox or a command, before recording that command. If
  * the name or the value suggests a secret, the value is redacted from then on. */
-void afs_audit_learn(struct afs_audit *audit, const char *name, const char *value);
+void afs_audit_learn(struct afs_audit *audit, const char *variable);
 
 /* These take over fields, an object. */
 

@@ -176,9 +176,6 @@ static int refuse_answer(struct afs_error *err)
 
 static int hear(struct call *call, const struct afs_frame *frame, struct afs_error *err)
 {
-	const char *refusal = NULL;
-	int code = 0;
-
 	if (frame->type == AFS_FRAME_DATA)
 		return write_output(frame->value ? call->streams.error_fd : call->streams.output_fd, frame,
 				    err);
@@ -189,9 +186,7 @@ static int hear(struct call *call, const struct afs_frame *frame, struct afs_err
 	call->result = json_loadb(frame->data, frame->size, JSON_ALLOW_NUL, NULL);
 	if (frame->type != AFS_FRAME_RESULT || !call->result)
 		return refuse_answer(err);
-	if (json_unpack(call->result, "{s:s, s:i}", "error", &refusal, "errno", &code) == 0)
-		return afs_fail(err, code, "%s", refusal);
-	return 0;
+	return afs_control_check(call->result, err);
 }
 
 static int read_wire(struct call *call, struct afs_error *err)

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/system.h"
+#include "control/wire.h"
 
 enum {
 	/* A process that waits for the mount can outlast SIGKILL. The result does not wait for it. */
@@ -327,8 +328,7 @@ static int read_start(struct afs_exec_command *command, const struct afs_frame *
 	if (!start || !command->options || command->stage != STAGE_REQUEST)
 		return -EBADMSG;
 	if (begin(command, start, &err) < 0) {
-		g_autoptr(json_t) refusal =
-			json_pack("{s:o, s:i}", "error", afs_json_text(err.msg), "errno", err.code);
+		g_autoptr(json_t) refusal = afs_control_refusal(&err);
 
 		command->stage = STAGE_DONE;
 		send_result(command, refusal);

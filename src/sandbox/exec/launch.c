@@ -26,12 +26,8 @@ static int record_start(struct afs_exec_command *command, const struct afs_start
 {
 	struct afs_audit *audit = command->service->config.audit;
 
-	for (char *const *variable = start->environment; *variable; variable++) {
-		g_auto(GStrv) parts = g_strsplit(*variable, "=", 2);
-
-		if (parts[0] && parts[1])
-			afs_audit_learn(audit, parts[0], parts[1]);
-	}
+	for (char *const *variable = start->environment; *variable; variable++)
+		afs_audit_learn(audit, *variable);
 	return afs_audit_exec_start(audit, command->argv,
 				    json_pack("{s:s, s:o, s:s?, s:b}", "id", command->id, "cwd",
 					      afs_json_text(command->workdir), "traceparent",

@@ -76,10 +76,10 @@ int afs_exec_service_new(const struct afs_exec_config *config, struct afs_exec_s
 	if (afs_remove_tree(socket_dir) < 0 || mkdir(socket_dir, S_IRWXU) < 0)
 		return afs_fail_errno(err, "make %s", socket_dir);
 
-	int fd = afs_control_socket(socket_dir, true);
+	int fd = afs_control_listen(socket_dir, err);
 
 	if (fd < 0)
-		return afs_fail(err, -fd, "make a socket in %s: %s", socket_dir, g_strerror(-fd));
+		return fd;
 
 	struct afs_exec_service *service = g_new(struct afs_exec_service, 1);
 

@@ -18,6 +18,7 @@
 #include "sandbox/pod/network.h"
 #include "sandbox/pod/volume.h"
 #include "sandbox/registry.h"
+#include "sandbox/signals.h"
 #include "sandbox/supervisor_internal.h"
 
 #define AGENT_EXIT_MS 10000
@@ -52,7 +53,7 @@ static void answer(int *fd, json_t *taken)
 
 static void refuse(int *fd, const struct afs_error *err)
 {
-	answer(fd, json_pack("{s:o, s:i}", "error", afs_json_text(err->msg), "errno", err->code));
+	answer(fd, afs_control_refusal(err));
 }
 
 static void stop_listening(struct event **listener)
@@ -229,7 +230,7 @@ static void on_mounted(G_GNUC_UNUSED int fd, G_GNUC_UNUSED short what, void *arg
 static int start_mount(struct sidecar *car, struct afs_error *err)
 {
 	struct afs_supervisor *sup = &car->sup;
-	g_autofree char *log = afs_sandbox_log_path(sup->spec);
+	g_autofree char *log = afs_log_path(sup->spec->state_dir, sup->spec->id);
 	int fd = afs_sandbox_log_open(sup->spec, err);
 
 	if (fd < 0)
@@ -361,10 +362,10 @@ static int start(struct sidecar *car, struct afs_error *err)
 	if (afs_remove_tree(car->control_dir) < 0 || g_mkdir_with_parents(car->control_dir, S_IRWXU) < 0)
 		return afs_fail_errno(err, "cannot write to the state directory %s", config->spec->state_dir);
 
-	int fd = afs_control_socket(car->control_dir, true);
+	int fd = afs_control_listen(car->control_dir, err);
 
 	if (fd < 0)
-		return afs_fail(err, -fd, "make a socket in %s: %s", car->control_dir, g_strerror(-fd));
+		return fd;
 	car->callers = listen_on(car, fd, on_caller);
 	return json_object_get(task, "id") ? begin_task(car, task, err) : offer_to_agent(car, err);
 }
@@ -442,8 +443,6 @@ static int stop(struct sidecar *car, struct afs_error *err)
 
 int afs_sidecar_run(const struct afs_sidecar_config *config, struct afs_error *err)
 {
-	static const int numbers[] = { SIGCHLD, SIGTERM, SIGINT, SIGHUP };
-	struct event *signals[G_N_ELEMENTS(numbers)];
 	g_autofree char *current = g_build_filename(config->volume, AFS_POD_CURRENT, NULL);
 	g_autoptr(GPtrArray) no_shares = g_ptr_array_new();
 	struct sidecar car = {
@@ -466,10 +465,10 @@ int afs_sidecar_run(const struct afs_sidecar_config *config, struct afs_error *e
 	umask(022);
 	signal(SIGPIPE, SIG_IGN);
 	car.sup.watchdog = evtimer_new(car.sup.base, on_watchdog, &car);
-	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
-		signals[i] = evsignal_new(car.sup.base, numbers[i], on_signal, &car);
-		event_add(signals[i], NULL);
-	}
+
+	GPtrArray *signals = afs_signals_catch(car.sup.base, (int[]){ SIGCHLD, SIGTERM, SIGINT, SIGHUP, 0 },
+					       on_signal, &car);
+
 	if (start(&car, err) < 0)
 		leave(&car, err->code, err->msg);
 	else
@@ -477,8 +476,7 @@ int afs_sidecar_run(const struct afs_sidecar_config *config, struct afs_error *e
 
 	int rc = stop(&car, err);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
-		event_free(signals[i]);
+	g_ptr_array_unref(signals);
 	event_free(car.sup.watchdog);
 	event_base_free(car.sup.base);
 	return rc;

@@ -131,10 +131,10 @@ int afs_pod_volume_listen(const char *volume, struct afs_error *err)
 	if (install_init(volume, err) < 0)
 		return afs_error_result(err);
 
-	AFS_AUTO_FD int fd = afs_control_socket(dir, true);
+	AFS_AUTO_FD int fd = afs_control_listen(dir, err);
 
 	if (fd < 0)
-		return afs_fail(err, -fd, "make %s: %s", path, g_strerror(-fd));
+		return afs_error_result(err);
 	return chmod(path, 0666) < 0 ? afs_fail_errno(err, "chmod %s", path) : g_steal_fd(&fd);
 }
 
