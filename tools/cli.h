@@ -87,6 +87,13 @@ typedef int (*session_action)(const struct invocation *invocation, const struct 
 			      const struct afs_ref_name *ref, struct afs_error *err);
 /* Runs action on the first operand, and returns the exit status. -EINVAL is a usage error. */
 int run_on_session(struct invocation *invocation, session_action action);
+/* For an action on a whole session. */
+int refuse_commit(const struct afs_ref_name *ref, struct afs_error *err);
+
+/* Returns the exit status, or a failure. */
+typedef int (*state_action)(struct invocation *invocation, const char *state_dir, struct afs_error *err);
+/* Completes the settings, runs action on their state directory, and returns the exit status. */
+int run_on_state(struct invocation *invocation, state_action action);
 
 /* One line on standard output, safe for a terminal whatever the arguments hold. */
 void print_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
@@ -110,5 +117,9 @@ uint64_t count_of(const json_t *object, const char *name);
 /* These print the error and return status. The second also points to the help of title. */
 int report_error(const struct afs_error *err, int status);
 int report_usage(const struct afs_error *err, const char *title, int status);
+/* Prints the error and returns its exit status: EINVAL is a usage error. */
+int report_failure(const struct afs_error *err);
+/* The same if rc is a failure. */
+int exit_status(int rc, const struct afs_error *err);
 /* status, or EXIT_FAILURE if it was success and standard output could not be written. */
 int finish_output(int status);

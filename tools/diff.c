@@ -98,7 +98,7 @@ static int run_diff(struct invocation *invocation)
 	    choose_style(invocation, &style, &err) < 0)
 		return report_usage(&err, "agentfs diff", EXIT_USAGE);
 	if (open_host(&invocation->settings, true, &host, &err) < 0)
-		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
+		return report_failure(&err);
 	if (afs_comparison_open(host, refs, paths, all, &comparison, &err) < 0 ||
 	    print_changes(invocation, refs, comparison, &style, &err) < 0)
 		return report_error(&err, EXIT_FAILURE);

@@ -37,7 +37,7 @@ static int run(struct invocation *invocation)
 	bool is_fit = true;
 
 	if (open_store(&invocation->settings, true, &store, &err) < 0)
-		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
+		return report_failure(&err);
 
 	const struct afs_doctor_config config = { .store = store,
 						  .single_writer = invocation->settings.single_writer };

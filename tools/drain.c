@@ -6,9 +6,10 @@
 #include "shared/draft_file.h"
 #include "workspace/drain.h"
 
+static const char *given_profile;
+
 /* What the mount recorded, and then the profile that this command was given, if any. */
-static int recall_settings(char **lines, const char *profile, struct afs_settings *settings,
-			   struct afs_error *err)
+static int recall_settings(char **lines, struct afs_settings *settings, struct afs_error *err)
 {
 	for (char **line = lines; *line; line++) {
 		g_auto(GStrv) parts = g_strsplit(*line, "=", 2);
@@ -17,7 +18,8 @@ static int recall_settings(char **lines, const char *profile, struct afs_setting
 		if (setting && afs_settings_set(settings, setting, *parts[1] ? parts[1] : NULL, err) < 0)
 			return afs_error_result(err);
 	}
-	return profile ? afs_settings_set(settings, afs_setting_find("profile"), profile, err) : 0;
+	return given_profile ? afs_settings_set(settings, afs_setting_find("profile"), given_profile, err)
+			     : 0;
 }
 
 static int drain_with(const struct afs_journal_folder *folder, const struct afs_settings *own,
@@ -51,13 +53,13 @@ static int drain_with(const struct afs_journal_folder *folder, const struct afs_
 }
 
 static int drain_folder(const struct afs_journal_folder *folder, struct afs_settings *own,
-			const char *profile, struct afs_drained *result, struct afs_error *err)
+			struct afs_drained *result, struct afs_error *err)
 {
 	AFS_AUTO_SETTINGS recalled = AFS_SETTINGS_INIT;
 
 	if (!folder->store)
 		return drain_with(folder, own, own, result, err);
-	if (recall_settings(folder->settings, profile, &recalled, err) < 0)
+	if (recall_settings(folder->settings, &recalled, err) < 0)
 		return afs_error_result(err);
 	return drain_with(folder, own, &recalled, result, err);
 }
@@ -85,8 +87,7 @@ static void print_outcome(const json_t *outcome)
 }
 
 /* Appends to outcomes. False if something is left. */
-static bool drain_all(const GPtrArray *folders, struct invocation *invocation, const char *profile,
-		      json_t *outcomes)
+static bool drain_all(const GPtrArray *folders, struct invocation *invocation, json_t *outcomes)
 {
 	bool done = true;
 
@@ -95,7 +96,7 @@ static bool drain_all(const GPtrArray *folders, struct invocation *invocation, c
 		bool mounted = folder->use == AFS_STAGING_SERVED;
 		struct afs_drained result = { 0 };
 		struct afs_error err;
-		int rc = mounted ? 0 : drain_folder(folder, &invocation->settings, profile, &result, &err);
+		int rc = mounted ? 0 : drain_folder(folder, &invocation->settings, &result, &err);
 		json_t *outcome = json_pack(
 			"{s:o, s:o, s:b, s:o, s:b, s:o, s:o}", "session", afs_json_text(folder->session),
 			"store", afs_json_text(folder->store), "mounted", mounted, "commit",
@@ -117,7 +118,7 @@ static bool is_overdue(void *until_ms)
 	return afs_system.monotonic_ms() > *(int64_t *)until_ms;
 }
 
-static int drain_leftover(const struct afs_leftover *leftover, const char *state_dir, const char *profile,
+static int drain_leftover(const struct afs_leftover *leftover, const char *state_dir,
 			  struct afs_uploaded *ret, struct afs_error *err)
 {
 	AFS_AUTO_SETTINGS settings = AFS_SETTINGS_INIT;
@@ -128,7 +129,7 @@ static int drain_leftover(const struct afs_leftover *leftover, const char *state
 	if (!leftover->path)
 		return afs_fail(err, EBADMSG, "the record of %s is damaged: take what you need and remove it",
 				leftover->data_path);
-	if (recall_settings(leftover->settings, profile, &settings, err) < 0 ||
+	if (recall_settings(leftover->settings, &settings, err) < 0 ||
 	    open_store(&settings, false, &store, err) < 0)
 		return afs_error_result(err);
 
@@ -152,7 +153,7 @@ static int drain_leftover(const struct afs_leftover *leftover, const char *state
 }
 
 /* As drain_all(), for what shared mounts left. */
-static bool drain_leftovers(const struct invocation *invocation, const char *profile, json_t *outcomes)
+static bool drain_leftovers(const struct invocation *invocation, json_t *outcomes)
 {
 	g_autoptr(GPtrArray) leftovers = afs_leftovers_list(invocation->settings.state_dir);
 	bool done = true;
@@ -161,7 +162,7 @@ static bool drain_leftovers(const struct invocation *invocation, const char *pro
 		const struct afs_leftover *leftover = leftovers->pdata[i];
 		struct afs_uploaded uploaded = { 0 };
 		struct afs_error err;
-		int rc = drain_leftover(leftover, invocation->settings.state_dir, profile, &uploaded, &err);
+		int rc = drain_leftover(leftover, invocation->settings.state_dir, &uploaded, &err);
 		const char *saved_as = rc < 0 ? NULL : *uploaded.copy ? uploaded.copy : leftover->path;
 		json_t *outcome =
 			json_pack("{s:o, s:o, s:o, s:o}", "path", afs_json_text(leftover->path), "store",
@@ -178,29 +179,21 @@ static bool drain_leftovers(const struct invocation *invocation, const char *pro
 	return done;
 }
 
-static int run(struct invocation *invocation)
+static int drain(struct invocation *invocation, const char *state_dir, struct afs_error *err)
 {
-	/* Taken now, since a profile in the configuration file must not beat the mount's own. */
-	g_autofree char *profile = g_strdup(invocation->settings.profile);
 	g_autoptr(json_t) outcomes = json_array();
 	g_autoptr(json_t) drafts = json_array();
 	g_autoptr(GPtrArray) folders = NULL;
 	g_autoptr(GPtrArray) salvaged = NULL;
-	struct afs_error err;
 
-	if (afs_settings_complete(&invocation->settings, &err) < 0)
-		return report_error(&err, EXIT_USAGE);
+	if (afs_status_journals(state_dir, &folders, err) < 0)
+		return afs_error_result(err);
 
-	const char *state_dir = invocation->settings.state_dir;
+	bool done = drain_all(folders, invocation, outcomes);
 
-	if (afs_status_journals(state_dir, &folders, &err) < 0)
-		return report_error(&err, EXIT_FAILURE);
-
-	bool done = drain_all(folders, invocation, profile, outcomes);
-
-	done &= drain_leftovers(invocation, profile, drafts);
-	if (afs_status_salvaged(state_dir, &salvaged, &err) < 0)
-		return report_error(&err, EXIT_FAILURE);
+	done &= drain_leftovers(invocation, drafts);
+	if (afs_status_salvaged(state_dir, &salvaged, err) < 0)
+		return afs_error_result(err);
 	done &= !salvaged->len;
 
 	g_autoptr(json_t) report =
@@ -215,6 +208,13 @@ static int run(struct invocation *invocation)
 		print_line("%s: salvaged files that are in no store; take what you need and remove it",
 			   (const char *)salvaged->pdata[i]);
 	return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int run(struct invocation *invocation)
+{
+	/* Taken now, since a profile in the configuration file must not beat the mount's own. */
+	given_profile = g_intern_string(invocation->settings.profile);
+	return run_on_state(invocation, drain);
 }
 
 const struct command drain_command = {

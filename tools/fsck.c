@@ -95,7 +95,7 @@ static int run(struct invocation *invocation)
 	struct afs_error err;
 
 	if (open_store(settings, true, &store, &err) < 0)
-		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
+		return report_failure(&err);
 	if (!read_data &&
 	    afs_cache_open(settings->cache_dir, store->identity, settings->cache_size, &cache, &err) < 0)
 		return report_error(&err, EXIT_FAILURE);
@@ -107,7 +107,7 @@ static int run(struct invocation *invocation)
 		config.sessions = (const char *const *)invocation->operands->pdata;
 	}
 	if (afs_fsck(&config, &sessions, &err) < 0)
-		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
+		return report_failure(&err);
 	return print_results(store, sessions, invocation->json);
 }
 

@@ -113,8 +113,8 @@ static int show_log(const struct invocation *invocation, const struct afs_host *
 {
 	g_autoptr(json_t) report = NULL;
 
-	if (ref->at)
-		return afs_fail(err, EINVAL, "give the session alone, without @%s", ref->at);
+	if (refuse_commit(ref, err) < 0)
+		return afs_error_result(err);
 	if (afs_session_log(host, ref->session, &report, err) < 0)
 		return afs_error_result(err);
 

@@ -87,8 +87,8 @@ static int import(const struct invocation *invocation, const struct afs_host *ho
 	struct afs_source_config config = source;
 	struct afs_source_report report;
 
-	if (ref->at)
-		return afs_fail(err, EINVAL, "give the session alone, without @%s", ref->at);
+	if (refuse_commit(ref, err) < 0)
+		return afs_error_result(err);
 	if (g_ascii_strncasecmp(name, "s3://", strlen("s3://")) == 0 &&
 	    afs_store_open_at(host->settings, name, &objects, err) < 0)
 		return afs_error_result(err);

@@ -33,7 +33,7 @@ static int run(struct invocation *invocation)
 	struct afs_error err;
 
 	if (list_locks(invocation, &locks, &err) < 0)
-		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
+		return report_failure(&err);
 	for (guint i = 0; i < locks->len; i++) {
 		const struct afs_held_lock *lock = locks->pdata[i];
 

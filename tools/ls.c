@@ -85,7 +85,7 @@ static int run(struct invocation *invocation)
 	struct afs_error err;
 
 	if (open_store(&invocation->settings, true, &store, &err) < 0)
-		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
+		return report_failure(&err);
 	if (afs_sessions_list(store, long_form, &sessions, &err) < 0)
 		return report_error(&err, EXIT_FAILURE);
 

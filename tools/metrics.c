@@ -109,7 +109,7 @@ static int run(struct invocation *invocation)
 		 : listen_at         ? serve(settings->state_dir, &err)
 				     : report_once(settings->state_dir, &err);
 
-	return rc < 0 ? report_error(&err, rc == -EINVAL ? EXIT_USAGE : EXIT_FAILURE) : EXIT_SUCCESS;
+	return exit_status(rc, &err);
 }
 
 static const struct command_option options[] = {

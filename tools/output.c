@@ -99,6 +99,16 @@ int report_usage(const struct afs_error *err, const char *title, int status)
 	return status;
 }
 
+int report_failure(const struct afs_error *err)
+{
+	return report_error(err, err->code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
+}
+
+int exit_status(int rc, const struct afs_error *err)
+{
+	return rc < 0 ? report_failure(err) : EXIT_SUCCESS;
+}
+
 int finish_output(int status)
 {
 	if ((fflush(stdout) == 0 && !ferror(stdout)) || status != EXIT_SUCCESS)

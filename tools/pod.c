@@ -106,7 +106,7 @@ static int run_ready(struct invocation *invocation)
 	struct afs_error err;
 
 	if (ask(invocation, NULL, &reply, &err) < 0)
-		return exit_status(-err.code, &err);
+		return report_failure(&err);
 	if (*text_of(reply, "id"))
 		print_line("serving session %s", text_of(reply, "id"));
 	else
@@ -121,7 +121,7 @@ static int run_attach(struct invocation *invocation)
 	struct afs_error err;
 
 	if (read_task(invocation, &task, &err) < 0 || ask(invocation, task, &description, &err) < 0)
-		return exit_status(-err.code, &err);
+		return report_failure(&err);
 	if (invocation->json)
 		print_json(description);
 	else

@@ -96,7 +96,7 @@ static int run(struct invocation *invocation)
 	int rc = serve(&service, &err);
 
 	event_base_free(service.base);
-	return rc < 0 ? report_error(&err, rc == -EINVAL ? EXIT_USAGE : EXIT_FAILURE) : EXIT_SUCCESS;
+	return exit_status(rc, &err);
 }
 
 static const struct command_option options[] = {

@@ -8,8 +8,8 @@ static int refresh(const struct invocation *invocation, const struct afs_host *h
 	g_autoptr(json_t) request = json_pack("{s:s}", "edit", "refresh");
 	g_autoptr(json_t) reply = NULL;
 
-	if (ref->at)
-		return afs_fail(err, EINVAL, "give the session alone, without @%s", ref->at);
+	if (refuse_commit(ref, err) < 0)
+		return afs_error_result(err);
 	if (afs_host_edit(host, ref->session, false, request, &reply, err) < 0)
 		return afs_error_result(err);
 

@@ -23,11 +23,6 @@ static const struct command_option keep_options[] = {
 	{ 0 },
 };
 
-static int refuse_commit(const struct afs_ref_name *ref, struct afs_error *err)
-{
-	return ref->at ? afs_fail(err, EINVAL, "give the session alone, without @%s", ref->at) : 0;
-}
-
 static void print_removal_json(const struct afs_host *host, const char *session,
 			       const struct afs_retired *result, const GArray *survivors, const char *audit)
 {

@@ -42,7 +42,7 @@ static int run_create(struct invocation *invocation)
 
 	spec->id = invocation->operands->len ? g_strdup(invocation->operands->pdata[0]) : NULL;
 	if (prepare(invocation, spec, &err) < 0 || afs_sandbox_start(spec, NULL, &description, &err) < 0)
-		return exit_status(-err.code, &err);
+		return report_failure(&err);
 	if (invocation->json) {
 		print_json(description);
 		return EXIT_SUCCESS;
@@ -109,7 +109,7 @@ static int run_clone(struct invocation *invocation)
 	if (afs_settings_complete(&invocation->settings, &err) < 0 ||
 	    afs_sandbox_clone(invocation->settings.state_dir, ids[0], ids + 1, invocation->operands->len - 1,
 			      &report, &err) < 0)
-		return exit_status(-err.code, &err);
+		return report_failure(&err);
 
 	const json_t *made = json_object_get(report, "sandboxes"),
 		     *failed = json_object_get(report, "failed");

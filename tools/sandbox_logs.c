@@ -182,9 +182,7 @@ static int run_logs(struct invocation *invocation)
 {
 	struct afs_error err;
 
-	if (show(invocation, &err) < 0)
-		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
-	return EXIT_SUCCESS;
+	return exit_status(show(invocation, &err), &err);
 }
 
 const struct command sandbox_logs_command = {

@@ -20,7 +20,7 @@ static int run_ls(struct invocation *invocation)
 	struct afs_error err;
 
 	if (afs_settings_complete(&invocation->settings, &err) < 0)
-		return exit_status(-err.code, &err);
+		return report_failure(&err);
 
 	json_t *list = afs_sandbox_list(invocation->settings.state_dir, false);
 	g_autoptr(json_t) report = json_pack("{s:o}", "sandboxes", list);
@@ -156,14 +156,14 @@ static int run_rm(struct invocation *invocation)
 	int status = EXIT_SUCCESS;
 
 	if (afs_settings_complete(&invocation->settings, &err) < 0)
-		return exit_status(-err.code, &err);
+		return report_failure(&err);
 	for (size_t i = 0; i < count; i++)
 		removals[i] = (struct removal){ .state_dir = invocation->settings.state_dir,
 						.id = invocation->operands->pdata[i] };
 	afs_parallel(count, REMOVALS_AT_ONCE, remove_one, removals, &err);
 	for (const struct removal *r = removals; r < removals + count; r++) {
 		if (r->err.code)
-			status = exit_status(-r->err.code, &r->err);
+			status = report_failure(&r->err);
 		else if (r->outcome && !invocation->json)
 			print_line("removed sandbox %s; its session is saved in %s", r->id,
 				   text_of(r->outcome, "store"));

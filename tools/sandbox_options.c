@@ -92,8 +92,3 @@ int check_saved(const json_t *outcome, struct afs_error *err)
 	return afs_fail(err, EIO, "sandbox %s is gone, but: %s", text_of(outcome, "id"),
 			text_of(outcome, "save_error"));
 }
-
-int exit_status(int rc, const struct afs_error *err)
-{
-	return rc < 0 ? report_error(err, rc == -EINVAL ? EXIT_USAGE : EXIT_FAILURE) : EXIT_SUCCESS;
-}

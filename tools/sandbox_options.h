@@ -23,5 +23,3 @@ json_t *given_spec_options(void);
 void announce_sandbox(FILE *stream, const json_t *description);
 /* -EIO unless the outcome of a removal is durable. */
 int check_saved(const json_t *outcome, struct afs_error *err);
-/* The exit status for a result, having printed any error. */
-int exit_status(int rc, const struct afs_error *err);

@@ -1,4 +1,4 @@
-/* The start and end of each command that names a session. */
+/* The start and end of each command that works on a session, or on the state directory. */
 #include <stdlib.h>
 
 #include "cli.h"
@@ -21,6 +21,23 @@ int run_on_session(struct invocation *invocation, session_action action)
 	if (afs_ref_name_parse(invocation->operands->pdata[0], &ref, &err) < 0 ||
 	    open_host(&invocation->settings, true, &host, &err) < 0 ||
 	    action(invocation, host, &ref, &err) < 0)
-		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
+		return report_failure(&err);
 	return EXIT_SUCCESS;
+}
+
+int refuse_commit(const struct afs_ref_name *ref, struct afs_error *err)
+{
+	return ref->at ? afs_fail(err, EINVAL, "give the session alone, without @%s", ref->at) : 0;
+}
+
+int run_on_state(struct invocation *invocation, state_action action)
+{
+	struct afs_error err;
+
+	if (afs_settings_complete(&invocation->settings, &err) < 0)
+		return report_error(&err, EXIT_USAGE);
+
+	int status = action(invocation, invocation->settings.state_dir, &err);
+
+	return status < 0 ? report_error(&err, EXIT_FAILURE) : status;
 }

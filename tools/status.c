@@ -139,22 +139,16 @@ static void print_report(const json_t *report)
 			   json_string_value(json_array_get(salvaged, i)));
 }
 
-static int run(struct invocation *invocation)
+static int show_status(struct invocation *invocation, const char *state_dir, struct afs_error *err)
 {
 	g_autoptr(json_t) mounts = NULL;
 	g_autoptr(GPtrArray) folders = NULL;
 	g_autoptr(GPtrArray) salvaged = NULL;
-	struct afs_error err;
 
-	if (afs_settings_complete(&invocation->settings, &err) < 0)
-		return report_error(&err, EXIT_USAGE);
-
-	const char *state_dir = invocation->settings.state_dir;
-
-	if (afs_status_mounts(state_dir, &mounts, &err) < 0 ||
-	    afs_status_journals(state_dir, &folders, &err) < 0 ||
-	    afs_status_salvaged(state_dir, &salvaged, &err) < 0)
-		return report_error(&err, EXIT_FAILURE);
+	if (afs_status_mounts(state_dir, &mounts, err) < 0 ||
+	    afs_status_journals(state_dir, &folders, err) < 0 ||
+	    afs_status_salvaged(state_dir, &salvaged, err) < 0)
+		return afs_error_result(err);
 
 	g_autoptr(json_t) report =
 		json_pack("{s:o, s:O, s:o, s:o, s:o}", "state_dir", afs_json_text(state_dir), "mounts",
@@ -166,6 +160,11 @@ static int run(struct invocation *invocation)
 	else
 		print_report(report);
 	return EXIT_SUCCESS;
+}
+
+static int run(struct invocation *invocation)
+{
+	return run_on_state(invocation, show_status);
 }
 
 const struct command status_command = {

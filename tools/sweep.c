@@ -294,7 +294,7 @@ static int run(struct invocation *invocation)
 	struct afs_error err;
 
 	if (read_options(settings, &config, &err) < 0 || open_host(settings, false, &host, &err) < 0)
-		return report_error(&err, err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE);
+		return report_failure(&err);
 	if (afs_store_list(host->store,
 			   &(struct afs_list){ .prefix = AFS_LIVE_PREFIX, .limit = 1, .visit = ignore_key },
 			   &err) < 0) {
