@@ -142,7 +142,7 @@ def test_an_output_outside_the_session_is_a_regular_file_written_under_its_lock(
 
 
 def test_the_guards(host):
-    internal = ("--internal-names", "corp.test", "--internal-addresses", "10.1.0.0/16")
+    internal = ("--internal-names", "corp.test\r\n", "--internal-addresses", "10.1.0.0/16")
     leak = f"echo {KEY} db.corp.test 10.1.2.3 10.2.2.3; echo $API_TOKEN >&2"
     with serving(host, *internal) as runner:
         for code, words in (
