@@ -10,6 +10,7 @@
 struct listing {
 	struct afs_store *store;
 	GArray *sessions;
+	GHashTable *marks; /* key to time */
 };
 
 static void summary_clear(void *arg)
@@ -35,34 +36,37 @@ static int add_session(void *arg, const char *key, const struct afs_object_info 
 	return 0;
 }
 
-static int compare_id(const void *id, const void *session)
-{
-	return strcmp(id, ((const struct afs_session_summary *)session)->id);
-}
-
 static int add_mark(void *arg, const char *key, const struct afs_object_info *info,
 		    struct afs_error *err G_GNUC_UNUSED)
 {
-	const GArray *sessions = arg;
-	char id[AFS_SESSION_ID_MAX + 1];
-	enum afs_mark mark;
-	struct afs_session_summary *session =
-		afs_mark_key_parse(key, id, &mark)
-			? bsearch(id, sessions->data, sessions->len, sizeof(*session), compare_id)
-			: NULL;
+	const struct listing *listing = arg;
 
-	if (session) {
-		session->kept |= mark == AFS_MARK_KEPT;
-		session->tiered |= mark == AFS_MARK_TIERED && info->modified_ms > session->accessed_ms;
-	}
+	g_hash_table_insert(listing->marks, g_strdup(key), g_memdup2(&info->modified_ms, sizeof(int64_t)));
 	return 0;
 }
 
-static int read_marks(struct afs_store *store, GArray *sessions, struct afs_error *err)
+static int list_one(void *arg, size_t index, struct afs_error *err)
 {
-	struct afs_list marks = { .prefix = AFS_MARKS_PREFIX, .visit = add_mark, .arg = sessions };
+	const struct listing *listing = arg;
+	const struct afs_list lists[] = { { .prefix = AFS_LIVE_PREFIX, .visit = add_session, .arg = arg },
+					  { .prefix = AFS_MARKS_PREFIX, .visit = add_mark, .arg = arg } };
 
-	return sessions->len ? afs_store_list(store, &marks, err) : 0;
+	return afs_store_list(listing->store, &lists[index], err);
+}
+
+static const int64_t *marked_ms(const struct listing *listing, const char *session, enum afs_mark mark)
+{
+	g_autofree char *key = afs_mark_key(session, mark);
+
+	return g_hash_table_lookup(listing->marks, key);
+}
+
+static void apply_marks(const struct listing *listing, struct afs_session_summary *session)
+{
+	const int64_t *tiered_ms = marked_ms(listing, session->id, AFS_MARK_TIERED);
+
+	session->kept = marked_ms(listing, session->id, AFS_MARK_KEPT);
+	session->tiered = tiered_ms && *tiered_ms > session->accessed_ms;
 }
 
 static int read_details(void *arg, size_t index, struct afs_error *err)
@@ -92,15 +96,15 @@ static int read_details(void *arg, size_t index, struct afs_error *err)
 int afs_sessions_list(struct afs_store *store, bool details, GArray **ret, struct afs_error *err)
 {
 	g_autoptr(GArray) sessions = g_array_new(FALSE, FALSE, sizeof(struct afs_session_summary));
-	struct listing listing = { store, sessions };
+	g_autoptr(GHashTable) marks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	struct listing listing = { store, sessions, marks };
 
 	g_array_set_clear_func(sessions, summary_clear);
-	if (afs_store_list(
-		    store,
-		    &(struct afs_list){ .prefix = AFS_LIVE_PREFIX, .visit = add_session, .arg = &listing },
-		    err) < 0 ||
-	    read_marks(store, sessions, err) < 0 ||
-	    afs_parallel(details ? sessions->len : 0, READERS, read_details, &listing, err) < 0)
+	if (afs_parallel(2, 2, list_one, &listing, err) < 0)
+		return afs_error_result(err);
+	for (guint i = 0; i < sessions->len; i++)
+		apply_marks(&listing, &g_array_index(sessions, struct afs_session_summary, i));
+	if (afs_parallel(details ? sessions->len : 0, READERS, read_details, &listing, err) < 0)
 		return afs_error_result(err);
 	*ret = g_steal_pointer(&sessions);
 	return 0;
