@@ -100,9 +100,12 @@ static int read_head_once(struct afs_store *store, const char *session, struct a
 {
 	uint64_t number = 0;
 
-	afs_head_clear(head);
 	if (afs_log_newest(store, session, &number, &head->modified_ms, err) < 0)
 		return afs_error_result(err);
+	/* A number passes to another entry only after a collection, which leaves a newer one. */
+	if (head->newest && head->newest->self.number == number)
+		return 0;
+	afs_head_clear(head);
 	if (!number)
 		return 0;
 	if (afs_log_read_entry(store, session, number, &head->newest, err) < 0)
@@ -114,14 +117,24 @@ static int read_head_once(struct afs_store *store, const char *session, struct a
 	return 0;
 }
 
-int afs_head_read(struct afs_store *store, const char *session, struct afs_head *head, struct afs_error *err)
+int afs_head_refresh(struct afs_store *store, const char *session, struct afs_head *head,
+		     struct afs_error *err)
 {
 	int rc = -ESTALE;
 
 	/* A collector may delete what was the newest entry when we listed. */
-	for (int attempt = 0; rc == -ESTALE && attempt < HEAD_ATTEMPTS; attempt++)
+	for (int attempt = 0; rc == -ESTALE && attempt < HEAD_ATTEMPTS; attempt++) {
 		rc = read_head_once(store, session, head, err);
+		if (rc < 0)
+			afs_head_clear(head);
+	}
 	return rc;
+}
+
+int afs_head_read(struct afs_store *store, const char *session, struct afs_head *head, struct afs_error *err)
+{
+	afs_head_clear(head);
+	return afs_head_refresh(store, session, head, err);
 }
 
 int afs_fail_no_session(struct afs_error *err, const struct afs_store *store, const char *session)

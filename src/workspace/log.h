@@ -16,7 +16,10 @@ void afs_head_assign(struct afs_head *to, const struct afs_head *from);
 
 /* Replaces what head holds. */
 int afs_head_read(struct afs_store *store, const char *session, struct afs_head *head, struct afs_error *err);
-/* The same, but a session with no files is -ENOENT. */
+/* The same for a head of that session, which is kept if its entry is still the newest. */
+int afs_head_refresh(struct afs_store *store, const char *session, struct afs_head *head,
+		     struct afs_error *err);
+/* As afs_head_read(), but a session with no files is -ENOENT. */
 int afs_head_read_existing(struct afs_store *store, const char *session, struct afs_head *head,
 			   struct afs_error *err);
 int afs_fail_no_session(struct afs_error *err, const struct afs_store *store, const char *session);

@@ -64,13 +64,13 @@ static int fork_base(const struct afs_rescue *rescue, const struct afs_writer_co
 	const struct afs_generation *first = chain->pdata[0];
 	const struct afs_retained *base =
 		head->commit ? afs_history_find_lineage(head->commit, first->parent) : NULL;
-	AFS_AUTO(afs_entry) *commit = NULL;
+	AFS_AUTO_FORK_SOURCE source = { .session = rescue->session };
 
 	if (!base)
 		return afs_fail(err, ESTALE, "the commit that the journal builds on is gone");
-	if (afs_log_read_commit(config->store, rescue->session, base->commit, &commit, err) < 0)
+	if (afs_log_read_commit(config->store, rescue->session, base->commit, &source.commit, err) < 0)
 		return afs_error_result(err);
-	return afs_fork_open(config, rescue->session, commit, AFS_ENTRY_COMMIT, ret, err);
+	return afs_fork_open(config, &source, AFS_ENTRY_COMMIT, ret, err);
 }
 
 /* An earlier try may have made the fork, and got some way. -ESTALE: chain has no place in the store. */

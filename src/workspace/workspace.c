@@ -94,8 +94,7 @@ static int note_claim(void *arg, struct afs_claim claim, struct afs_error *err)
 struct forking {
 	struct afs_workspace *ws;
 	struct afs_writer_config writer;
-	const char *parent;
-	const struct afs_entry *commit;
+	const struct afs_fork_source *source;
 };
 
 static int fork_step(void *arg, size_t step, struct afs_error *err)
@@ -103,10 +102,10 @@ static int fork_step(void *arg, size_t step, struct afs_error *err)
 	const struct forking *forking = arg;
 
 	if (step == 0)
-		return afs_fork_open(&forking->writer, forking->parent, forking->commit, AFS_ENTRY_COMMIT,
+		return afs_fork_open(&forking->writer, forking->source, AFS_ENTRY_COMMIT,
 				     &forking->ws->writer, err);
-	fetch_first_leaf(forking->ws, forking->commit);
-	afs_lease_touch(forking->writer.store, forking->parent);
+	fetch_first_leaf(forking->ws, forking->source->commit);
+	afs_lease_touch(forking->writer.store, forking->source->session);
 	return 0;
 }
 
@@ -114,16 +113,13 @@ static int fork_step(void *arg, size_t step, struct afs_error *err)
 static int open_as_fork(struct afs_workspace *ws, const struct afs_writer_config *writer,
 			const struct afs_ref_name *from, struct afs_error *err)
 {
-	AFS_AUTO(afs_entry) *commit = NULL;
-	AFS_AUTO_HEAD head = { 0 };
+	AFS_AUTO_FORK_SOURCE source = { 0 };
+	struct forking forking = { ws, *writer, &source };
 
 	if (afs_session_id_check_new(writer->session, err) < 0 ||
-	    afs_head_read_existing(writer->store, from->session, &head, err) < 0 ||
-	    afs_log_resolve(writer->store, from->session, &head, from->at, &commit, err) < 0)
+	    afs_fork_survey(writer->store, from, &writer->session, 1, &source, &forking.writer.seen_unused,
+			    err) < 0)
 		return afs_error_result(err);
-
-	struct forking forking = { ws, *writer, from->session, commit };
-
 	forking.writer.approve = NULL;
 	ws->created = true;
 	if (afs_parallel(2, 2, fork_step, &forking, err) == -ENOTEMPTY)

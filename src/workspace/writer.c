@@ -26,6 +26,8 @@ static int await_turn(struct attempt *attempt, struct afs_error *err)
 		afs_head_assign(&attempt->head, config->after);
 		return 0;
 	}
+	if (config->seen_unused && !attempt->opening)
+		return 0;
 	do {
 		if (afs_head_read(config->store, config->session, &attempt->head, err) < 0)
 			return afs_error_result(err);

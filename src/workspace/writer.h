@@ -29,6 +29,7 @@ struct afs_writer_config {
 	const char *session;
 	bool must_exist;  /* or -ENOENT */
 	bool must_be_new; /* or -ENOTEMPTY */
+	bool seen_unused; /* a listing has just found its log empty, so the first try needs none */
 	struct afs_contention contention;
 	enum afs_presence presence;
 	struct afs_claim dead; /* of a writer known to be dead, whose lease is void */

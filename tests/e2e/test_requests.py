@@ -214,3 +214,24 @@ def test_a_scan_of_a_large_tree_fetches_its_pages_together(mount, take, rng):
     assert take().bytes_down < 2 * MIB
     assert all(os.readlink(mount.path / str(number)) == target for number, target in enumerate(targets))
     assert len(take()) < 16
+
+
+def test_a_fork_reads_its_parents_head_once(mount, take):
+    mount.umount()
+    take()
+    mount.host.run("agentfs", "fork", mount.session, "child")
+    traffic = take()
+    assert len(traffic.where("GET", "/log/")) == 1
+    assert len(traffic) == 8
+
+
+@pytest.mark.parametrize(
+    ("command", "listings"), [(["ls"], ["live", "marks"]), (["fork", "work", "child"], ["work", "child"])]
+)
+def test_listings_do_not_wait_for_each_other(proxied_host, proxy, command, listings):
+    proxied_host.mount("work").umount()
+    proxy.take_traffic()
+    with proxy.inject(Hang(), method="GET"):
+        process = proxied_host.start("agentfs", *command)
+        wait_until(lambda: all(any(name in r.query for r in proxy.traffic()) for name in listings), "both")
+    assert process.wait() == 0
