@@ -4,7 +4,8 @@
 #include "base/git_name.h"
 
 #define FETCH_STEP_BYTES (32 * AFS_MIB)
-#define FETCH_LEAD_BYTES (48 * AFS_MIB)
+#define FETCH_LEAD_BYTES                                                                                     \
+	(40 * AFS_MIB) /* as stored, so that files which compress well are fetched further ahead */
 /* Each "name/.." in a link costs a lookup of the whole path. */
 #define DETOURS_MAX 4
 /* libarchive takes a moment to pass over each gibibyte of a hole. */
@@ -314,16 +315,18 @@ static void fetch_next_step(struct afs_export *export)
 	uint64_t end = afs_export_item(export, export->fetched_items)->position + FETCH_STEP_BYTES;
 
 	for (; export->fetched_items < export->items->len; export->fetched_items++) {
-		const struct afs_export_item *item = afs_export_item(export, export->fetched_items);
+		struct afs_export_item *item =
+			&g_array_index(export->items, struct afs_export_item, export->fetched_items);
 		uint64_t ino = item->st.st_ino;
 
 		if (item->position >= end)
 			break;
+		item->fetched_before = export->fetched_bytes;
 		if (S_ISREG(item->st.st_mode) && !item->original)
 			g_array_append_val(inodes, ino);
 	}
-	afs_fetch_files(export->request.ws, &(struct afs_call){ .may_wait = true },
-			(const uint64_t *)inodes->data, inodes->len, UINT64_MAX);
+	export->fetched_bytes += afs_fetch_files(export->request.ws, &(struct afs_call){ .may_wait = true },
+						 (const uint64_t *)inodes->data, inodes->len, UINT64_MAX);
 }
 
 struct afs_file_stream afs_export_open(struct afs_export *export, size_t index)
@@ -332,7 +335,8 @@ struct afs_file_stream afs_export_open(struct afs_export *export, size_t index)
 	AFS_LOCKED(&export->lock);
 
 	while (export->fetched_items < export->items->len &&
-	       afs_export_item(export, export->fetched_items)->position < item->position + FETCH_LEAD_BYTES)
+	       (export->fetched_items <= index ||
+		export->fetched_bytes < item->fetched_before + FETCH_LEAD_BYTES))
 		fetch_next_step(export);
 	return (struct afs_file_stream){ .ws = export->request.ws, .path = item->path, .st = item->st };
 }

@@ -41,12 +41,13 @@ enum afs_export_reason {
 };
 
 struct afs_export_item {
-	const char *path;     /* from the workspace's root */
-	const char *name;     /* the end of path, from top on */
-	const char *target;   /* of a symbolic link */
-	const char *original; /* the name of an earlier item, if this is to be a hard link to that */
-	struct stat st;       /* with only the mode bits that may leave */
-	uint64_t position;    /* how much is fetched ahead for earlier items */
+	const char *path;        /* from the workspace's root */
+	const char *name;        /* the end of path, from top on */
+	const char *target;      /* of a symbolic link */
+	const char *original;    /* the name of an earlier item, if this is to be a hard link to that */
+	struct stat st;          /* with only the mode bits that may leave */
+	uint64_t position;       /* how much is fetched ahead for earlier items */
+	uint64_t fetched_before; /* under the lock: fetched_bytes when this was asked for */
 };
 
 struct afs_export {
@@ -58,6 +59,7 @@ struct afs_export {
 	GStringChunk *texts;
 	GMutex lock; /* guards the rest */
 	size_t fetched_items;
+	uint64_t fetched_bytes; /* as stored */
 	uint64_t files_done, bytes_done;
 };
 

@@ -91,9 +91,9 @@ int afs_read(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint
 
 /* Says that these files will be read soon. Starts to fetch that much of each, in few requests, as far as
  * memory allows and until the files add up to max_bytes. Numbers that name no regular file are passed over.
- * It may wait for the tree, but not for the data. */
-void afs_fetch_files(struct afs_workspace *ws, struct afs_call *call, const uint64_t *inos, size_t count,
-		     uint64_t max_bytes);
+ * It may wait for the tree, but not for the data. Returns the size of those parts as they are stored. */
+uint64_t afs_fetch_files(struct afs_workspace *ws, struct afs_call *call, const uint64_t *inos, size_t count,
+			 uint64_t max_bytes);
 
 enum afs_write_flags {
 	AFS_WRITE_DROP_SETID = 1 << 0,

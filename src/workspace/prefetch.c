@@ -17,15 +17,13 @@ void afs_prefetch_flush(struct afs_prefetch *prefetch)
 
 void afs_prefetch_add(struct afs_prefetch *prefetch, const struct afs_ref *ref)
 {
-	struct afs_reader *reader = prefetch->reader;
 	g_autofree char *key = afs_ref_key(ref);
 	struct afs_span span = afs_span_of(key, ref);
 	bool near = prefetch->key && strcmp(key, prefetch->key) == 0 && span.start >= prefetch->start &&
 		    span.start <= prefetch->end + MERGE_GAP &&
 		    span.end - prefetch->start <= AFS_REQUEST_BYTES;
 
-	if ((near && span.end <= prefetch->end) || afs_fetcher_covers(reader->fetcher, span) ||
-	    afs_cache_has_range(reader->cache, key, ref->offset, ref->stored_size))
+	if ((near && span.end <= prefetch->end) || afs_reader_has_frame(prefetch->reader, ref))
 		return;
 	if (!near) {
 		afs_prefetch_flush(prefetch);
@@ -49,16 +47,21 @@ static int by_place(const void *first, const void *second)
 	return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-void afs_prefetch_all(struct afs_reader *reader, GArray *refs)
+uint64_t afs_prefetch_all(struct afs_reader *reader, GArray *refs)
 {
 	struct afs_prefetch prefetch = { .reader = reader };
+	uint64_t stored_bytes = 0;
 
 	g_array_sort(refs, by_place);
-	for (guint i = 0; i < refs->len && !prefetch.full; i++) {
+	for (guint i = 0; i < refs->len; i++) {
 		const struct afs_ref *ref = &g_array_index(refs, struct afs_ref, i);
 
-		if (i == 0 || by_place(ref - 1, ref) != 0)
+		if (i > 0 && by_place(ref - 1, ref) == 0)
+			continue;
+		stored_bytes += ref->stored_size;
+		if (!prefetch.full)
 			afs_prefetch_add(&prefetch, ref);
 	}
 	afs_prefetch_flush(&prefetch);
+	return stored_bytes;
 }

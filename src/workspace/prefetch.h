@@ -19,5 +19,5 @@ struct afs_prefetch {
 void afs_prefetch_add(struct afs_prefetch *prefetch, const struct afs_ref *ref);
 void afs_prefetch_flush(struct afs_prefetch *prefetch);
 
-/* All of refs, an array of struct afs_ref in any order, which it sorts. */
-void afs_prefetch_all(struct afs_reader *reader, GArray *refs);
+/* All of refs, an array of struct afs_ref in any order, which it sorts. Returns their stored size. */
+uint64_t afs_prefetch_all(struct afs_reader *reader, GArray *refs);

@@ -8,6 +8,10 @@
 /* Up to this size a file is more likely to be read with its neighbours than at random. */
 #define SMALL_FILE_BYTES (4 * AFS_MIB)
 #define ENTRIES_AT_ONCE 32
+#define PACKS_AHEAD 3
+/* In inode numbers. */
+#define NEAREST_SAMPLE 64
+#define FURTHEST_SAMPLE 16384
 
 struct part {
 	struct afs_segment segment; /* holds a reference to its generation */
@@ -177,8 +181,38 @@ static int list_frames(struct afs_txn *txn, uint64_t ino, uint64_t start, uint64
 
 	if (rc < 0 || start >= inode.size)
 		return rc;
+	reading->file_size = inode.size;
 	return afs_filemap_walk(txn, inode.ino, start, start + MIN(size, inode.size - start), add_frame,
 				reading);
+}
+
+/* Fetches the pack that holds the start of ino, if that is a small file which is not on this host. */
+static bool fetch_pack_of(struct afs_workspace *ws, uint64_t ino)
+{
+	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
+	struct reading sample = { .frames = frames };
+
+	if (AFS_ATOMICALLY(ws, &(struct afs_call){ 0 }, list_frames, ino, 0, 1, &sample) < 0 ||
+	    !frames->len || sample.file_size > SMALL_FILE_BYTES)
+		return false;
+
+	const struct afs_ref *frame = (struct afs_ref *)frames->data;
+
+	if (afs_reader_has_frame(ws->reader, frame))
+		return false;
+	fetch_pack(ws, frame);
+	return true;
+}
+
+/* Files that were made together have near numbers. A scan may go through them either way. */
+static void fetch_packs_near(struct afs_workspace *ws, uint64_t ino)
+{
+	unsigned packs = 0;
+
+	for (uint64_t distance = NEAREST_SAMPLE; distance <= FURTHEST_SAMPLE && packs < PACKS_AHEAD;
+	     distance += distance / 4)
+		packs += fetch_pack_of(ws, ino + distance) +
+			 (distance < ino && fetch_pack_of(ws, ino - distance));
 }
 
 /* Once a file has had misses enough, each one asks for as much more of it as there is room for. */
@@ -243,8 +277,11 @@ static int get_frame(struct afs_workspace *ws, struct afs_call *call, const stru
 	bool missed = !afs_fetcher_covers(ws->reader->fetcher, afs_span_of(key, ref));
 	bool small = reading->file_size <= SMALL_FILE_BYTES;
 
-	if (missed && small && !call->scattered && note_miss(ws, ref, afs_readahead_wants_pack))
+	if (missed && small && !call->scattered && note_miss(ws, ref, afs_readahead_wants_pack)) {
 		fetch_pack(ws, ref);
+		if (ws->reader->cache && note_miss(ws, ref, afs_readahead_wants_more_packs))
+			fetch_packs_near(ws, reading->ino);
+	}
 	prefetch(ws, reading, index);
 	/* Last, so that this read waits only for its own frames. */
 	if (missed && !small && may_gather(ws, reading)) {
@@ -316,8 +353,8 @@ int afs_read(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint
 	return 0;
 }
 
-void afs_fetch_files(struct afs_workspace *ws, struct afs_call *call, const uint64_t *inos, size_t count,
-		     uint64_t max_bytes)
+uint64_t afs_fetch_files(struct afs_workspace *ws, struct afs_call *call, const uint64_t *inos, size_t count,
+			 uint64_t max_bytes)
 {
 	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct afs_ref));
 	struct reading reading = { .frames = frames };
@@ -328,10 +365,10 @@ void afs_fetch_files(struct afs_workspace *ws, struct afs_call *call, const uint
 		reading.listed_end = 0;
 		AFS_ATOMICALLY(ws, call, list_frames, inos[i], 0, AFS_FETCH_FILE_BYTES, &reading);
 		if (call->abandoned && call->abandoned(call->arg))
-			return;
+			return 0;
 		bytes += reading.listed_end;
 	}
-	afs_prefetch_all(ws->reader, frames);
+	return afs_prefetch_all(ws->reader, frames);
 }
 
 static int seek(struct afs_txn *txn, uint64_t ino, uint64_t offset, int whence, uint64_t *ret)

@@ -111,6 +111,11 @@ bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref 
 	return true;
 }
 
+bool afs_readahead_wants_more_packs(struct afs_readahead *ahead, const struct afs_ref *frame G_GNUC_UNUSED)
+{
+	return ahead->whole_packs >= SCAN_PACKS;
+}
+
 bool afs_readahead_revisits_pack(struct afs_readahead *ahead, const struct afs_ref *frame)
 {
 	/* Nearer misses may be the start of a stream. */

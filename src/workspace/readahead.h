@@ -47,8 +47,10 @@ void afs_readahead_retreat(struct afs_readahead *ahead, uint64_t ino, uint64_t o
 
 /* Notes that a frame of a small file was not on this host, and says whether to fetch all of its pack. */
 bool afs_readahead_wants_pack(struct afs_readahead *ahead, const struct afs_ref *frame);
-/* The same for a large file that is read at random. Few misses are remembered, so the wider the reads are
- * spread, the more rarely it says yes. */
+/* Having said yes, whether to fetch the packs of other files near it too. */
+bool afs_readahead_wants_more_packs(struct afs_readahead *ahead, const struct afs_ref *frame);
+/* As the first, for a large file that is read at random. Few misses are remembered, so the wider the reads
+ * are spread, the more rarely it says yes. */
 bool afs_readahead_revisits_pack(struct afs_readahead *ahead, const struct afs_ref *frame);
 /* The same for a frame in a log entry, and the entries around it. */
 bool afs_readahead_wants_entries(struct afs_readahead *ahead, const struct afs_ref *frame);

@@ -68,6 +68,14 @@ static GBytes *read_cached(struct afs_reader *reader, const char *key, const str
 	return g_bytes_new_take(g_steal_pointer(&buffer), ref->stored_size);
 }
 
+bool afs_reader_has_frame(struct afs_reader *reader, const struct afs_ref *ref)
+{
+	g_autofree char *key = afs_ref_key(ref);
+
+	return afs_fetcher_covers(reader->fetcher, afs_span_of(key, ref)) ||
+	       afs_cache_has_range(reader->cache, key, ref->offset, ref->stored_size);
+}
+
 GBytes *afs_reader_find_frame(struct afs_reader *reader, const struct afs_ref *ref)
 {
 	GBytes *frame = afs_lru_get(reader->frames, ref);

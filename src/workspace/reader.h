@@ -38,6 +38,8 @@ AFS_DEFINE_AUTO(afs_reader, afs_reader_free)
 
 struct afs_lru *afs_page_lru_new(size_t budget_bytes);
 
+/* Whether it is in the block cache, or a request has it or will. */
+bool afs_reader_has_frame(struct afs_reader *reader, const struct afs_ref *ref);
 /* NULL unless the frame is on this host. */
 GBytes *afs_reader_find_frame(struct afs_reader *reader, const struct afs_ref *ref);
 /* Errors are afs_fetcher_get()'s; damage is -EIO. */
