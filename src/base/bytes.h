@@ -29,6 +29,17 @@ static inline struct afs_bytes afs_bytes_of(GBytes *bytes)
 	return afs_bytes_at(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
 }
 
+/* The size of the UTF-8 byte-order mark that some editors start a file with, or 0. */
+static inline size_t afs_bom_size(struct afs_bytes text)
+{
+	return text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
+static inline const char *afs_skip_bom(const char *text)
+{
+	return text + afs_bom_size(afs_bytes_at(text, strnlen(text, 3)));
+}
+
 /* Orders as memcmp does; a prefix sorts first. */
 static inline int afs_bytes_compare(struct afs_bytes a, struct afs_bytes b)
 {

@@ -9,6 +9,7 @@ libbase_a_SOURCES = \
 	src/base/git_name.c src/base/git_name.h \
 	src/base/idmap.c src/base/idmap.h \
 	src/base/hash.h \
+	src/base/home.h \
 	src/base/io.c src/base/io.h \
 	src/base/json.c src/base/json.h \
 	src/base/log.c src/base/log.h \

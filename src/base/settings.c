@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/bytes.h"
+#include "base/home.h"
 #include "base/settings_internal.h"
 #include "base/units.h"
 
@@ -147,12 +148,11 @@ bool afs_setting_is_path(const struct afs_setting *setting, const char *value)
 	       (setting->type == AFS_SETTING_STORE && !strstr(value, ":/"));
 }
 
-/* No shell expands the tilde in -o store=~/x or in a file. */
 static char *absolute_path(const char *path)
 {
-	if (g_str_has_prefix(path, "~/"))
-		return g_build_filename(g_get_home_dir(), path + 2, NULL);
-	return g_canonicalize_filename(path, NULL);
+	g_autofree char *expanded = afs_expand_home(path);
+
+	return g_canonicalize_filename(expanded, NULL);
 }
 
 /* Ceph's operators name their own classes, in any case, so only the known names are put in capitals. */

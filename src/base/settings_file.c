@@ -22,7 +22,7 @@ static char *decode(const char *text, size_t size)
 	if (!text || !g_utf8_validate_len(text, size, NULL))
 		return NULL;
 
-	size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	size_t mark = afs_bom_size(afs_bytes_at(text, size));
 
 	return g_strndup(text + mark, size - mark);
 }

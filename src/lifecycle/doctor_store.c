@@ -39,7 +39,7 @@ enum afs_verdict afs_check_access(const struct afs_doctor_config *config, GStrin
 		return AFS_VERDICT(FAILED, message, "%s", err.msg);
 
 	int rc = read_back(config->store, key, &err);
-	if (afs_store_remove(config->store, (const char *[]){ key }, 1, &removal) < 0 || rc < 0)
+	if (afs_store_remove_key(config->store, key, &removal) < 0 || rc < 0)
 		return AFS_VERDICT(FAILED, message, "%s", rc < 0 ? err.msg : removal.msg);
 	return AFS_VERDICT(OK, message, "wrote, read, listed and removed an object");
 }

@@ -5,7 +5,6 @@
 #include "protocol/results.h"
 #include "sandbox/exec/client.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define REFUSED_IN_PYTHON "os.system", "subprocess", "socket", "eval", "exec", "__import__"
 
 enum {
@@ -51,8 +50,7 @@ bool afs_command_is_snippet(const char *command)
 static char *read_snippet(const struct afs_tool_call *call, const struct language *language)
 {
 	const char *text = afs_tool_text(call, "code_snippet") ?: "";
-	GString *snippet =
-		g_string_new(text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0));
+	GString *snippet = g_string_new(afs_skip_bom(text));
 
 	g_string_replace(snippet, "\r\n", "\n", 0);
 	if (*snippet->str == '-' || *snippet->str == '+')

@@ -1,9 +1,10 @@
 #include "protocol/message.h"
 
+#include "base/bytes.h"
+
 #define READ_BYTES (64 * AFS_KIB)
 #define HELD_BYTES_PER_VALUE 256
 #define ID_BYTES_MAX 1024
-#define BOM "\xef\xbb\xbf"
 
 struct outline {
 	size_t depth, values;
@@ -114,7 +115,7 @@ static bool visit_line(const GString *line, size_t number, size_t bytes_max, afs
 		       void *arg)
 {
 	size_t start =
-		number == 1 && g_str_has_prefix(line->str, BOM) && line->len <= bytes_max ? strlen(BOM) : 0;
+		number == 1 && line->len <= bytes_max ? afs_bom_size(afs_bytes_at(line->str, line->len)) : 0;
 
 	if (start + strspn(line->str + start, " \t\r") == line->len && line->len <= bytes_max)
 		return true;

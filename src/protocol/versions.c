@@ -51,8 +51,7 @@ static int vet_tools(const json_t *tools, const json_t *built_in, struct afs_err
 static int add_version(struct afs_versions *versions, const char *text, struct afs_error *err)
 {
 	json_error_t problem;
-	g_autoptr(json_t) document = json_loads(text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0),
-						JSON_REJECT_DUPLICATES, &problem);
+	g_autoptr(json_t) document = json_loads(afs_skip_bom(text), JSON_REJECT_DUPLICATES, &problem);
 	struct afs_protocol version = { .document = document };
 	const struct afs_protocol *namesake = NULL;
 	json_int_t request_bytes = REQUEST_BYTES_DEFAULT;

@@ -27,7 +27,7 @@ static const char *member(const json_t *object, const char *name)
 int afs_aws_parse_json_keys(struct afs_bytes json, bool from_process, const char *origin,
 			    struct afs_keys **ret, struct afs_error *err)
 {
-	size_t mark = json.size >= 3 && memcmp(json.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	size_t mark = afs_bom_size(json);
 	g_autoptr(json_t) object =
 		json.size ? json_loadb((const char *)json.data + mark, json.size - mark, 0, NULL) : NULL;
 

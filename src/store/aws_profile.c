@@ -7,7 +7,6 @@
 #include "base/io.h"
 
 #define MAX_FILE_SIZE (16 * AFS_MIB)
-#define UTF8_BOM "\xef\xbb\xbf"
 
 struct parser {
 	const char *section;
@@ -101,7 +100,7 @@ int afs_aws_parse_section(struct afs_bytes text, const char *section, GHashTable
 
 	g_autoptr(GString) copy = g_string_new_len((const char *)text.data, (gssize)text.size);
 	struct parser parser = { .section = section, .settings = settings };
-	char *line = copy->str + (g_str_has_prefix(copy->str, UTF8_BOM) ? strlen(UTF8_BOM) : 0);
+	char *line = copy->str + afs_bom_size(text);
 
 	for (int number = 1; *line; number++) {
 		char *end = line + strcspn(line, "\r\n");

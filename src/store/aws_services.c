@@ -28,7 +28,7 @@ static char *read_token(const struct afs_key_query *query, const char *path, str
 	else if (size == MAX_ANSWER_SIZE || !*g_strstrip(token))
 		afs_error_set(err, EACCES, 0, "%s is empty or over 64 KiB, so it is not a token", absolute);
 	else
-		return g_strdup(token + (g_str_has_prefix(token, "\xef\xbb\xbf") ? 3 : 0));
+		return g_strdup(afs_skip_bom(token));
 	return NULL;
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 
+#include "base/home.h"
 #include "base/io.h"
 #include "base/system.h"
 
@@ -416,10 +417,7 @@ static void discard_old_drafts(const struct afs_local_store *local)
 
 int afs_local_store_open(const char *path, struct afs_store **ret, struct afs_error *err)
 {
-	/* No shell has seen a path from a mount option or a configuration file. */
-	g_autofree char *expanded = g_str_has_prefix(path, "~/")
-					    ? g_build_filename(g_get_home_dir(), path + 2, NULL)
-					    : g_strdup(path);
+	g_autofree char *expanded = afs_expand_home(path);
 
 	if (g_mkdir_with_parents(expanded, 0700) < 0)
 		return afs_fail_errno(err, "create the store directory %s", path);

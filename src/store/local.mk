@@ -4,13 +4,13 @@ libstore_a_SOURCES = \
 	src/store/aws_process.c src/store/aws_services.c \
 	src/store/aws_profile.c src/store/aws_profile.h \
 	src/store/backend.h \
+	src/store/conditions.c src/store/conditions.h \
 	src/store/credentials.c src/store/credentials.h \
 	src/store/http.c src/store/http.h \
 	src/store/latency.c src/store/latency.h \
 	src/store/local.c src/store/local.h src/store/local_list.c src/store/local_path.c \
 	src/store/optional.c \
-	src/store/prices.c \
-	src/store/prices.h \
+	src/store/prices.c src/store/prices.h \
 	src/store/retry.c src/store/retry.h \
 	src/store/s3.c src/store/s3.h src/store/s3_fault.c src/store/s3_list.c src/store/s3_request.c \
 	src/store/s3_address.c src/store/s3_address.h \
@@ -39,4 +39,3 @@ tests_unit_test_store_retry_LDADD = $(STORE_LINK) $(CMOCKA_LIBS)
 tests_unit_test_store_settings_LDADD = $(STORE_LINK) $(CMOCKA_LIBS)
 tests_unit_test_store_sigv4_LDADD = $(STORE_LINK) $(CMOCKA_LIBS)
 tests_unit_test_store_xml_LDADD = $(STORE_LINK) $(CMOCKA_LIBS)
-libstore_a_SOURCES += src/store/conditions.c src/store/conditions.h

@@ -234,6 +234,11 @@ static inline int afs_store_remove(struct afs_store *store, const char *const *k
 	return store->ops->remove(store, keys, count, err);
 }
 
+static inline int afs_store_remove_key(struct afs_store *store, const char *key, struct afs_error *err)
+{
+	return afs_store_remove(store, &key, 1, err);
+}
+
 static inline int afs_store_list(struct afs_store *store, const struct afs_list *list, struct afs_error *err)
 {
 	return store->ops->list(store, list, err);

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/home.h"
 #include "transfer/libgit.h"
 
 #define GITDIR_PREFIX "gitdir: "
@@ -192,8 +193,7 @@ static char *excludes_file_of(const char *dir, const char *name)
 		file = g_strdup(value.ptr);
 	git_buf_dispose(&value);
 	git_config_free(config);
-	return file && g_str_has_prefix(file, "~/") ? g_build_filename(g_get_home_dir(), file + 2, NULL)
-						    : g_steal_pointer(&file);
+	return file ? afs_expand_home(file) : NULL;
 }
 
 static char *find_user_rules(void)

@@ -4,8 +4,6 @@
 
 #include <git2/sys/repository.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 /* libgit2 says only yes or no, but a file that is silent on a path leaves it to the files above. So each
  * file is loaded twice, after a rule that ignores everything and after one that ignores nothing. Where the
  * two disagree, none of its own rules matched. */
@@ -62,8 +60,7 @@ static char *lines_of(struct afs_bytes text)
 		if (!cut)
 			g_string_append_c(lines, (char)text.data[i]);
 	}
-	if (g_str_has_prefix(lines->str, BYTE_ORDER_MARK))
-		g_string_erase(lines, 0, strlen(BYTE_ORDER_MARK));
+	g_string_erase(lines, 0, (gssize)afs_bom_size(afs_bytes_at(lines->str, lines->len)));
 	return g_string_free(g_string_append_c(lines, '\n'), FALSE);
 }
 

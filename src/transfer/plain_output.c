@@ -172,7 +172,7 @@ static int withdraw(struct pass *pass, struct afs_call *call, const char *path,
 	if (ours < 0)
 		return ours;
 	if (ours && *record->etag && record->has_stamp &&
-	    afs_store_remove(plain->store, (const char *const *)&key, 1, &call->err) < 0)
+	    afs_store_remove_key(plain->store, key, &call->err) < 0)
 		return afs_error_result(&call->err);
 	return afs_plain_record_set(plain->ws, call, path, ours && !record->has_stamp ? record : NULL);
 }

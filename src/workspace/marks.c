@@ -38,5 +38,5 @@ int afs_mark_set(struct afs_store *store, const char *session, enum afs_mark mar
 	g_autofree char *key = afs_mark_key(session, mark);
 
 	return present ? afs_store_put(store, key, afs_bytes_of_text(""), &(struct afs_put){ 0 }, NULL, err)
-		       : afs_store_remove(store, (const char *const *)&key, 1, err);
+		       : afs_store_remove_key(store, key, err);
 }

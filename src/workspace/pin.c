@@ -35,7 +35,7 @@ int afs_pin_remove(struct afs_store *store, const struct afs_origin *origin, con
 {
 	g_autofree char *key = afs_pin_key(origin->session, child, origin->pin_epoch);
 
-	return afs_store_remove(store, (const char *const *)&key, 1, err);
+	return afs_store_remove_key(store, key, err);
 }
 
 bool afs_pin_parse(struct afs_bytes body, struct afs_commit_id *ret)

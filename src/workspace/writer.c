@@ -75,7 +75,7 @@ static int probe_store(const struct attempt *attempt, struct afs_error *err)
 	if (rc < 0 && rc != -EOPNOTSUPP)
 		return rc;
 	if (!attempt->head.commit)
-		afs_store_remove(store, (const char *const *)&key, 1, err);
+		afs_store_remove_key(store, key, err);
 	return afs_fail(
 		err, EOPNOTSUPP,
 		"%s does not enforce If-None-Match, so two writers could overwrite each other: use another "
@@ -293,7 +293,7 @@ int afs_writer_abandon(struct afs_writer *writer, struct afs_error *err)
 	struct afs_error ignored;
 
 	g_assert(!writer->commit);
-	if (afs_store_remove(writer->store, (const char *const *)&live, 1, err) == 0 &&
+	if (afs_store_remove_key(writer->store, live, err) == 0 &&
 	    afs_writer_bury(writer, &tombstone, err) == 0)
 		return 0;
 	/* Another writer may have made the session meanwhile, and then the live object was its own. */

@@ -1,8 +1,6 @@
 #include "fuzz.h"
 
-#include <ftw.h>
-#include <stdio.h>
-
+#include "base/io.h"
 #include "base/system.h"
 
 #define TARGETS_MAX 64
@@ -28,12 +26,6 @@ const char *fuzz_directory(void)
 	return directory;
 }
 
-static int remove_entry(const char *path, const struct stat *st G_GNUC_UNUSED, int type G_GNUC_UNUSED,
-			struct FTW *place G_GNUC_UNUSED)
-{
-	return remove(path);
-}
-
 static void repeatable_random(void *buffer, size_t size)
 {
 	for (size_t i = 0; i < size; i++) {
@@ -49,6 +41,6 @@ void fuzz_run(const struct fuzz_target *target, struct afs_bytes input)
 	afs_system.threaded = false;
 	target->run(input);
 	if (directory)
-		nftw(directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+		afs_remove_tree(directory);
 	g_clear_pointer(&directory, g_free);
 }

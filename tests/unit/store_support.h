@@ -7,9 +7,10 @@
 #include <stdint.h>
 
 #include <cmocka.h>
-#include <ftw.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
+#include "base/io.h"
 #include "store/store.h"
 
 /* Runs test once for each element of rows, whose name member names the case. Yields the number that failed.
@@ -36,16 +37,10 @@ static inline void expect_text(const char *text, const char *part)
 		fail_msg("\"%s\" lacks \"%s\"", text, part);
 }
 
-static inline int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *st, G_GNUC_UNUSED int type,
-			       G_GNUC_UNUSED struct FTW *position)
-{
-	return remove(path);
-}
-
 /* Takes path. */
 static inline int remove_tree(char *path)
 {
-	int rc = nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+	int rc = afs_remove_tree(path);
 
 	g_free(path);
 	return rc;

@@ -1,8 +1,10 @@
 #include "test_cache_support.h"
 
-#include <ftw.h>
 #include <stdio.h>
 
+#include <sys/stat.h>
+
+#include "base/io.h"
 #include "cache/id.h"
 
 static char *scratch;
@@ -20,15 +22,9 @@ int leave_scratch(G_GNUC_UNUSED void **state)
 	return chdir("/");
 }
 
-static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *st, G_GNUC_UNUSED int type,
-			G_GNUC_UNUSED struct FTW *place)
-{
-	return remove(path);
-}
-
 void remove_tree(const char *path)
 {
-	assert_int_equal(nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+	assert_int_equal(afs_remove_tree(path), 0);
 }
 
 struct afs_cache *open_cache(uint64_t limit_bytes)

@@ -1,4 +1,5 @@
 /* Listings and reads, on a bucket in memory that can hold what a local store cannot. */
+#include <ftw.h>
 #include <stdatomic.h>
 
 #include "base/system.h"
@@ -160,7 +161,7 @@ static int teardown(G_GNUC_UNUSED void **state)
 {
 	unmount();
 	g_tree_unref(bucket.objects);
-	nftw(dir, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+	afs_remove_tree(dir);
 	g_free(dir);
 	return 0;
 }

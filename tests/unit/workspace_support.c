@@ -1,8 +1,6 @@
 #include "workspace_support.h"
 
-#include <ftw.h>
-#include <stdio.h>
-
+#include "base/io.h"
 #include "base/system.h"
 #include "workspace/checkpoint.h"
 #include "workspace/commit.h"
@@ -31,12 +29,6 @@ int rig_setup(void **state)
 	return 0;
 }
 
-static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *st, G_GNUC_UNUSED int type,
-			G_GNUC_UNUSED struct FTW *place)
-{
-	return remove(path);
-}
-
 int rig_teardown(void **state)
 {
 	struct rig *rig = *state;
@@ -44,7 +36,7 @@ int rig_teardown(void **state)
 	afs_workspace_free(rig->ws);
 	afs_store_free(rig->store);
 
-	int rc = nftw(rig->dir, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	int rc = afs_remove_tree(rig->dir);
 
 	g_free(rig->state_dir);
 	g_free(rig->dir);
