@@ -2,6 +2,7 @@
 #include "fuzz.h"
 #include "workspace/history.h"
 #include "workspace/lease.h"
+#include "workspace/marks.h"
 #include "workspace/pin.h"
 
 /* Offsets in an entry's header. */
@@ -141,4 +142,30 @@ FUZZ_TARGET(lease)
 
 	afs_lease_parse(input, &lease);
 	g_assert(lease.epoch <= INT64_MAX && strlen(lease.holder) < sizeof(lease.holder));
+}
+
+/* A key that anyone may have put in the bucket. */
+FUZZ_TARGET(key)
+{
+	g_autofree char *key = g_strndup((const char *)input.data, input.size);
+	char session[AFS_SESSION_ID_MAX + 1];
+	enum afs_mark mark;
+	uint64_t number;
+	struct afs_id id;
+
+	if (afs_log_key_parse(key, &number)) {
+		g_autofree char *again = afs_log_key("s", number);
+
+		g_assert_cmpstr(strrchr(again, '/'), ==, strrchr(key, '/'));
+	}
+	if (afs_pack_key_parse(key, &number, &id)) {
+		g_autofree char *again = afs_pack_key("s", number, id);
+
+		g_assert_cmpstr(strrchr(again, '-'), ==, strrchr(key, '-'));
+	}
+	if (afs_mark_key_parse(key, session, &mark)) {
+		g_autofree char *again = afs_mark_key(session, mark);
+
+		g_assert_cmpstr(again, ==, key);
+	}
 }

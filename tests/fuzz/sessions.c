@@ -1,15 +1,17 @@
-/* Whole sessions and journals with right checksums and any content, used through the file API and fsck.
- * Where fsck finds nothing wrong, no call may meet damage, and fsck must find nothing afterwards. */
+/* Whole sessions, journals and notes with right checksums and any content, used through the file API and
+ * fsck. Where fsck finds nothing wrong, no call may meet damage, and fsck must find nothing afterwards. */
 #include <fcntl.h>
 
 #include "base/io.h"
 #include "fuzz.h"
 #include "lifecycle/fsck.h"
+#include "transfer/plain_record.h"
 #include "workspace/commit.h"
 #include "workspace/files.h"
 #include "workspace/history.h"
 #include "workspace/staging.h"
 #include "workspace/tree.h"
+#include "workspace/warmup.h"
 
 #define SESSION "s"
 #define DATA_BYTES 4096
@@ -302,4 +304,45 @@ FUZZ_TARGET(journal)
 
 	if (ws)
 		use_session(store, ws);
+}
+
+static void set_note(struct afs_workspace *ws, const char *name, struct afs_bytes value)
+{
+	value.size = MIN(value.size, AFS_NOTE_VALUE_MAX);
+	g_assert_cmpint(afs_note_set(ws, &(struct afs_call){ .may_wait = true }, name, &value), ==, 0);
+}
+
+/* It is only a hint, so whatever it says, the session works and stays sound. */
+FUZZ_TARGET(first_read)
+{
+	AFS_AUTO(afs_store) *store = open_store();
+	AFS_AUTO(afs_workspace) *ws = open_workspace(store);
+	struct afs_new_inode file = { .mode = S_IFREG, .data = afs_bytes_of_text("data") };
+	struct afs_call call = { .may_wait = true };
+	struct stat st;
+
+	g_assert_cmpint(afs_create(ws, &call, AFS_ROOT_INO, "file", &file, &st), ==, 0);
+	set_note(ws, AFS_NOTE_INHERITED "first-read", input);
+	g_assert_cmpint(afs_workspace_sync(ws, &call), ==, 0);
+	afs_warmup_start(ws);
+	passes_fsck(store, true);
+	use_session(store, ws);
+}
+
+FUZZ_TARGET(plain_record)
+{
+	AFS_AUTO(afs_store) *store = open_store();
+	AFS_AUTO(afs_workspace) *ws = open_workspace(store);
+	struct afs_call call = { .may_wait = true };
+	struct afs_plain_record record, again;
+
+	set_note(ws, AFS_PLAIN_NOTE "given", input);
+	if (afs_plain_record_get(ws, &call, "given", &record) < 0)
+		return;
+	g_assert_cmpint(afs_plain_record_set(ws, &call, "copy", &record), ==, 0);
+	g_assert_cmpint(afs_plain_record_get(ws, &call, "copy", &again), ==, 0);
+	g_assert_cmpstr(again.etag, ==, record.etag);
+	g_assert(again.has_stamp == record.has_stamp && again.stamp == record.stamp);
+	g_assert_cmpmem(again.uploads, again.upload_count * sizeof(again.uploads[0]), record.uploads,
+			record.upload_count * sizeof(record.uploads[0]));
 }
