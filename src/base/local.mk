@@ -18,6 +18,7 @@ libbase_a_SOURCES = \
 	src/base/parallel.c src/base/parallel.h \
 	src/base/program.c src/base/program.h \
 	src/base/settings.c src/base/settings.h src/base/settings_file.c src/base/settings_internal.h \
+	src/base/settings_mount.c \
 	src/base/system.c src/base/system.h \
 	src/base/units.c src/base/units.h
 

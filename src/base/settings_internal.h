@@ -1,4 +1,4 @@
-/* Shared by settings.c and settings_file.c. */
+/* Shared by the files that implement settings.h. */
 #pragma once
 
 #include "base/settings.h"
