@@ -175,7 +175,10 @@ int afs_generation_append(struct afs_generation *generation, struct afs_bytes ch
 int afs_generation_flush(struct afs_generation *generation, struct afs_error *err)
 {
 	if (fdatasync(generation->fd) < 0 || (!generation->name_is_durable && fsync(generation->dir_fd) < 0))
-		return afs_fail_errno(err, "flush the journal");
+		generation->flush_error = errno;
+	if (generation->flush_error)
+		return afs_fail(err, generation->flush_error, "flush the journal: %s",
+				g_strerror(generation->flush_error));
 	generation->name_is_durable = true;
 	return 0;
 }

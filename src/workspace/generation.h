@@ -17,6 +17,8 @@ struct afs_generation {
 	uint64_t salt;
 	int64_t first_change_ms;
 	_Atomic bool name_is_durable;
+	_Atomic int
+		flush_error; /* the kernel reports a lost write once, and replay would stop there for good */
 };
 
 /* The first of a new journal, over commit; or the one after `previous`. */
@@ -29,7 +31,7 @@ AFS_DEFINE_AUTO(afs_generation, afs_generation_unref)
 /* Journals the change and then applies it, or does neither. Returns a negative errno. */
 int afs_generation_append(struct afs_generation *generation, struct afs_bytes change,
 			  struct afs_bytes payload);
-/* Makes what has been appended survive a power cut. Needs no lock. */
+/* Makes what has been appended survive a power cut. Needs no lock. After a failure it always fails. */
 int afs_generation_flush(struct afs_generation *generation, struct afs_error *err);
 int afs_generation_read(const struct afs_generation *generation, uint64_t position, void *buffer, size_t size,
 			struct afs_error *err);

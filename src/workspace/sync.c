@@ -49,6 +49,25 @@ int afs_workspace_sync(struct afs_workspace *ws, struct afs_call *call)
 	return afs_workspace_sync_labelled(ws, call, NULL);
 }
 
+int afs_workspace_fsync(struct afs_workspace *ws, struct afs_call *call)
+{
+	g_mutex_lock(&ws->lock);
+
+	/* A displaced writer must hear that its work is not going into the session. */
+	bool local = ws->config.fsync_local && ws->active && !ws->saving.displaced;
+	AFS_AUTO(afs_generation) *sealed = local ? afs_generation_ref(ws->sealed) : NULL;
+	AFS_AUTO(afs_generation) *active = local && ws->active->size ? afs_generation_ref(ws->active) : NULL;
+
+	g_mutex_unlock(&ws->lock);
+	if (!local)
+		return afs_workspace_sync(ws, call);
+	if (!call->may_wait && (sealed || active))
+		return -EWOULDBLOCK;
+	if (sealed && afs_generation_flush(sealed, &call->err) < 0)
+		return afs_error_result(&call->err);
+	return active ? afs_generation_flush(active, &call->err) : 0;
+}
+
 static int take_writer(struct afs_workspace *ws, struct afs_call *call)
 {
 	struct afs_saving *saving = &ws->saving;

@@ -264,34 +264,6 @@ struct afs_view afs_workspace_view(struct afs_workspace *ws, struct afs_call *ca
 	return (struct afs_view){ .reader = ws->reader, .state = &ws->state, .call = call };
 }
 
-static int flush_generation(struct afs_generation *generation, struct afs_error *err)
-{
-	AFS_AUTO(afs_generation) *held = generation;
-
-	return held ? afs_generation_flush(held, err) : 0;
-}
-
-int afs_workspace_fsync(struct afs_workspace *ws, struct afs_call *call)
-{
-	g_mutex_lock(&ws->lock);
-
-	/* A displaced writer must hear that its work is not going into the session. */
-	bool local = ws->config.fsync_local && ws->active && !ws->saving.displaced;
-	struct afs_generation *sealed = local ? afs_generation_ref(ws->sealed) : NULL;
-	AFS_AUTO(afs_generation) *active = local && ws->active->size ? afs_generation_ref(ws->active) : NULL;
-
-	g_mutex_unlock(&ws->lock);
-	if (!local)
-		return afs_workspace_sync(ws, call);
-	if (!call->may_wait && (sealed || active)) {
-		afs_generation_unref(sealed);
-		return -EWOULDBLOCK;
-	}
-	if (flush_generation(sealed, &call->err) < 0)
-		return afs_error_result(&call->err);
-	return flush_generation(g_steal_pointer(&active), &call->err);
-}
-
 static void stop_threads(struct afs_workspace *ws, bool release_lease)
 {
 	g_mutex_lock(&ws->lock);

@@ -280,10 +280,30 @@ static void test_a_hint_of_nonsense_does_no_harm(void **state)
 	assert_int_equal(afs_bytes_of(hint).data[0], afs_zigzag((int64_t)ino));
 }
 
+static void test_a_failed_flush_fails_every_local_fsync_until_the_work_is_saved(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->config.fsync_local = true;
+	rig_open(rig);
+	rig_create(rig, CALL, AFS_ROOT_INO, "first", S_IFREG);
+
+	int journal = rig->ws->active->fd;
+
+	rig->ws->active->fd = -1;
+	assert_int_equal(afs_workspace_fsync(rig->ws, CALL), -EBADF);
+	rig->ws->active->fd = journal;
+	assert_int_equal(afs_workspace_fsync(rig->ws, CALL), -EBADF);
+	assert_int_equal(afs_workspace_sync(rig->ws, CALL), 0);
+	rig_create(rig, CALL, AFS_ROOT_INO, "second", S_IFREG);
+	assert_int_equal(afs_workspace_fsync(rig->ws, CALL), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(test_listing_meets_each_lasting_name_once),
+		RIG_TEST(test_a_failed_flush_fails_every_local_fsync_until_the_work_is_saved),
 		RIG_TEST(test_orphan_lives_until_its_last_hold),
 		RIG_TEST(test_crash_frees_only_what_has_no_name),
 		RIG_TEST(test_replay_stops_at_a_torn_record),
