@@ -114,6 +114,30 @@ def test_flipped_bytes_all_over_the_packs_never_give_wrong_bytes(mount, local_st
     assert read_all(mount, contents) == {}
 
 
+def test_new_work_is_saved_beside_a_damaged_last_page(mount, local_store):
+    def write_batch(batch):
+        contents = {f"{batch}-{n}": f"{batch} {n}".encode() for n in range(700)}
+        for name, content in contents.items():
+            (mount.path / name).write_bytes(content)
+        mount.sync()
+        return contents
+
+    old = write_batch("old")
+    mount.umount()
+    packs = Path(local_store["AGENTFS_STORE"]).glob("_agentfs/sessions/work/packs/*")
+    pages = max(packs, key=lambda path: path.stat().st_mtime_ns)
+    offset = pages.stat().st_size - KIB  # only the root follows the last leaf
+    flip(pages, offset)
+    delete(mount.host.cache)
+    mount.start()
+    new = write_batch("new")
+    mount.remount_cold()
+    assert read_all(mount, new) == {}
+    assert read_all(mount, {"old-699": old["old-699"]}) == {"old-699": "EIO"}
+    flip(pages, offset)
+    assert read_all(mount, old) == {}
+
+
 @pytest.mark.parametrize("damage", [flip, os.truncate])
 def test_a_torn_journal_is_replayed_up_to_the_tear(host, mount, rng, damage):
     (mount.path / "whole").write_bytes(b"before the tear")
