@@ -138,7 +138,7 @@ static int send_file(struct afs_locks *locks, struct afs_lock *lock, const struc
 		return -ESTALE;
 	}
 	return afs_store_upload(store, upload->path,
-				&(struct afs_source){ read_guarded, &file, (uint64_t)st.st_size }, &put, ret,
+				&(struct afs_source){ read_guarded, &file, (uint64_t)st.st_size, true }, &put, ret,
 				err);
 }
 

@@ -1,7 +1,7 @@
 /* The operations that a store may lack, and what they mean for one that does. */
 #include <sys/stat.h>
 
-#include "store/backend.h"
+#include "store/retry.h"
 
 int64_t afs_store_credentials_expiry_ms(struct afs_store *store)
 {
@@ -55,8 +55,30 @@ int afs_store_upload_fd(struct afs_store *store, const char *key, int fd, const 
 
 	if (fstat(fd, &st) < 0)
 		return afs_fail_errno(err, "read what is to be uploaded");
-	return afs_store_upload(store, key, &(struct afs_source){ read_fd, &fd, (uint64_t)st.st_size }, put,
-				ret_info, err);
+	return afs_store_upload(store, key, &(struct afs_source){ read_fd, &fd, (uint64_t)st.st_size, false },
+				put, ret_info, err);
+}
+
+static int remove_if_current(struct afs_store *store, const char *key, char **etag, struct afs_error *err)
+{
+	struct afs_object_info now;
+
+	if (afs_store_head(store, key, &now, err) < 0)
+		return err->code == ENOENT ? 0 : afs_error_result(err);
+	if (!*etag)
+		*etag = g_strdup(now.etag);
+	if (!g_str_equal(now.etag, *etag))
+		return afs_fail(err, ESTALE, "another client has replaced %s", key);
+	return store->ops->remove_if_match ? store->ops->remove_if_match(store, key, *etag, err)
+					   : afs_store_remove(store, &key, 1, err);
+}
+
+int afs_store_remove_version(struct afs_store *store, const char *key, const char *etag,
+			     struct afs_error *err)
+{
+	g_autofree char *wanted = g_strdup(etag);
+
+	AFS_RETURN_RETRIED(store, remove_if_current(store, key, &wanted, err), err);
 }
 
 int afs_store_list_uploads(struct afs_store *store, const char *prefix, afs_upload_visitor *visit, void *arg,

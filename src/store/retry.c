@@ -101,6 +101,16 @@ static int retry_remove(struct afs_store *store, const char *const *keys, size_t
 	AFS_RETURN_RETRIED(store, remove_rest(&retry, &rest, err), err);
 }
 
+/* Not repeated, since the caller has to look again first. */
+static int pass_on_remove_if_match(struct afs_store *store, const char *key, const char *etag,
+				   struct afs_error *err)
+{
+	struct afs_store *inner = inner_of(store);
+
+	return inner->ops->remove_if_match ? inner->ops->remove_if_match(inner, key, etag, err)
+					   : afs_store_remove(inner, &key, 1, err);
+}
+
 struct listing {
 	const struct afs_list *list;
 	struct afs_retry *retry;
@@ -224,6 +234,7 @@ static const struct afs_store_ops retry_ops = {
 	.free = retry_free,
 	.credentials_expiry_ms = retry_credentials_expiry_ms,
 	.upload = retry_upload,
+	.remove_if_match = pass_on_remove_if_match,
 	.list_uploads = retry_list_uploads,
 	.abort_upload = retry_abort_upload,
 	.set_class = retry_set_class,

@@ -150,19 +150,44 @@ static int s3_head(struct afs_store *store, const char *key, struct afs_object_i
 	return head_object(s3, key, ret, err) < 0 ? afs_s3_wrap(s3, "look up", key, err) : 0;
 }
 
+/* etag may be NULL. */
+static int send_delete(struct afs_s3_store *s3, const char *key, const char *etag, struct afs_error *err)
+{
+	g_autoptr(GArray) headers = afs_fields_new();
+	const struct afs_s3_request request = {
+		.method = "DELETE", .key = key, .headers = headers, .bill.deletes = 1
+	};
+	AFS_AUTO_REPLY reply = { 0 };
+
+	(s3->etag_form == AFS_ETAGS_BARE ? afs_fields_add : afs_s3_add_etag)(headers, "If-Match", etag);
+	if (afs_s3_send(s3, &request, &reply, err) < 0 && err->code != ENOENT)
+		return afs_s3_wrap(s3, "remove", key, err);
+	return 0;
+}
+
 static int remove_singly(struct afs_s3_store *s3, const char *const *keys, size_t count,
 			 struct afs_error *err)
 {
-	for (size_t i = 0; i < count; i++) {
-		const struct afs_s3_request request = { .method = "DELETE",
-							.key = keys[i],
-							.bill.deletes = 1 };
-		AFS_AUTO_REPLY reply = { 0 };
-
-		if (afs_s3_send(s3, &request, &reply, err) < 0 && err->code != ENOENT)
-			return afs_s3_wrap(s3, "remove", keys[i], err);
-	}
+	for (size_t i = 0; i < count; i++)
+		if (send_delete(s3, keys[i], NULL, err) < 0)
+			return afs_error_result(err);
 	return 0;
+}
+
+static int s3_remove_if_match(struct afs_store *store, const char *key, const char *etag,
+			      struct afs_error *err)
+{
+	struct afs_s3_store *s3 = (struct afs_s3_store *)store;
+	struct afs_object_info now;
+	int rc = send_delete(s3, key, etag, err);
+
+	if (rc != -ESTALE && rc != -EOPNOTSUPP && rc != -EPROTO)
+		return rc;
+	/* A server that refuses a true condition does not understand it. */
+	if (s3_head(store, key, &now, err) < 0)
+		return err->code == ENOENT ? 0 : afs_error_result(err);
+	return g_str_equal(now.etag, etag) ? send_delete(s3, key, NULL, err)
+					   : afs_fail(err, ESTALE, "another client has replaced %s", key);
 }
 
 static int remove_together(struct afs_s3_store *s3, const char *const *keys, size_t count,
@@ -249,6 +274,7 @@ static const struct afs_store_ops s3_ops = {
 	.free = s3_free,
 	.credentials_expiry_ms = s3_credentials_expiry_ms,
 	.upload = afs_s3_upload,
+	.remove_if_match = s3_remove_if_match,
 	.list_uploads = afs_s3_list_uploads,
 	.abort_upload = afs_s3_abort_upload,
 	.set_class = afs_s3_set_class,

@@ -33,7 +33,8 @@ struct afs_s3_store {
 		AFS_ETAGS_UNTRIED,
 		AFS_ETAGS_QUOTED,
 		AFS_ETAGS_BARE
-	} etag_form; /* that writes need */
+	} etag_form;                       /* that writes need */
+	_Atomic uint64_t extra_part_bytes; /* held by parallel uploads, beyond one part each */
 	struct afs_credentials *credentials;
 	struct afs_http *http;
 	_Atomic int64_t clock_offset_ms; /* the server's clock less ours */

@@ -2,10 +2,13 @@
 #include "store/s3.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 
+#include "base/parallel.h"
 #include "base/system.h"
 
 #define MAX_PARTS 10000
+#define MAX_EXTRA_PART_BYTES (64 * AFS_MIB)
 #define MAX_UPLOAD_SIZE (5120 * AFS_GIB)
 /* Lets an upload recognise its object after the answer to its completion was lost. */
 #define MARK_HEADER "x-amz-meta-agentfs-upload"
@@ -14,11 +17,16 @@ struct upload {
 	struct afs_s3_store *s3;
 	const char *key;
 	const struct afs_put *put;
+	const struct afs_source *source;
+	size_t part_size;
+	void *first_part;
 	char mark[17];
 	char *id;
-	GString *completion; /* the XML that lists the parts so far */
-	unsigned parts;
+
+	GMutex lock;      /* for the rest and the source, while parts are being sent */
+	GPtrArray *etags; /* of each part that has been read; NULL until it is stored */
 	uint64_t size;
+	bool has_ended; /* the source has, or a part has failed */
 };
 
 static GArray *query_for(const char *upload_id)
@@ -59,12 +67,12 @@ static int begin(struct upload *upload, struct afs_error *err)
 	return 0;
 }
 
-static int send_part(struct upload *upload, struct afs_bytes body, struct afs_error *err)
+static int send_part(struct upload *upload, unsigned index, struct afs_bytes body, struct afs_error *err)
 {
-	if (upload->parts == MAX_PARTS)
+	if (index >= MAX_PARTS)
 		return afs_fail(err, EFBIG, "the object needs more than %d parts", MAX_PARTS);
 
-	g_autofree char *number = g_strdup_printf("%u", ++upload->parts);
+	g_autofree char *number = g_strdup_printf("%u", index + 1);
 	g_autoptr(GArray) query = query_for(upload->id);
 	const struct afs_s3_request request = {
 		.method = "PUT",
@@ -84,11 +92,60 @@ static int send_part(struct upload *upload, struct afs_bytes body, struct afs_er
 	if (rc < 0 || afs_s3_describe(&reply, body.size, &info, err) < 0)
 		return afs_error_result(err);
 
-	g_autofree char *part = g_markup_printf_escaped(
-		"<Part><PartNumber>%s</PartNumber><ETag>\"%s\"</ETag></Part>", number, info.etag);
-	g_string_append(upload->completion, part);
-	upload->size += body.size;
+	AFS_LOCKED(&upload->lock);
+
+	upload->etags->pdata[index] = g_strdup(info.etag);
 	return 0;
+}
+
+/* Returns the size of the next part, or 0 if there is none. */
+static ssize_t read_part(struct upload *upload, void *buffer, unsigned *ret_index, struct afs_error *err)
+{
+	AFS_LOCKED(&upload->lock);
+	ssize_t size =
+		upload->has_ended ? 0 : afs_source_fill(upload->source, buffer, upload->part_size, err);
+
+	upload->has_ended = size < (ssize_t)upload->part_size;
+	if (size > 0) {
+		*ret_index = upload->etags->len;
+		g_ptr_array_add(upload->etags, NULL);
+		upload->size += (uint64_t)size;
+	}
+	return size;
+}
+
+/* Sends one part after another. Sender 0 begins with the first, which has been read. */
+static int send_parts(void *arg, size_t sender, struct afs_error *err)
+{
+	struct upload *upload = arg;
+	g_autofree void *own = sender ? g_malloc(upload->part_size) : NULL;
+	void *buffer = own ?: upload->first_part;
+	unsigned index = 0;
+	ssize_t size = own ? read_part(upload, buffer, &index, err) : (ssize_t)upload->part_size;
+
+	while (size > 0)
+		size = send_part(upload, index, afs_bytes_at(buffer, (size_t)size), err)
+			       ?: read_part(upload, buffer, &index, err);
+
+	AFS_LOCKED(&upload->lock);
+
+	upload->has_ended = true;
+	return (int)size;
+}
+
+/* Counts the extra senders' buffers against the store's allowance. */
+static unsigned reserve_extra_senders(const struct upload *upload)
+{
+	uint64_t wanted = upload->source->is_parallel ? upload->source->expected_size / upload->part_size : 0;
+	_Atomic uint64_t *held = &upload->s3->extra_part_bytes;
+	unsigned count = 0;
+
+	for (; count < wanted; count++)
+		if (atomic_fetch_add(held, upload->part_size) + upload->part_size > MAX_EXTRA_PART_BYTES) {
+			*held -= upload->part_size;
+			break;
+		}
+	return count;
 }
 
 /* Returns whether the object under the key is this upload's. */
@@ -103,7 +160,8 @@ static bool has_landed(const struct upload *upload, struct afs_object_info *ret_
 	       afs_s3_describe(&reply, upload->size, ret_info, &ignored) == 0;
 }
 
-static int try_to_complete(const struct upload *upload, struct afs_object_info *info, struct afs_error *err)
+static int try_to_complete(const struct upload *upload, const char *xml, struct afs_object_info *info,
+			   struct afs_error *err)
 {
 	g_autoptr(GArray) query = query_for(upload->id);
 	g_autoptr(GArray) headers = afs_fields_new();
@@ -112,7 +170,7 @@ static int try_to_complete(const struct upload *upload, struct afs_object_info *
 		.key = upload->key,
 		.query = query,
 		.headers = headers,
-		.body = afs_bytes_of_text(upload->completion->str),
+		.body = afs_bytes_of_text(xml),
 		.is_slow = true,
 		.bill.puts = 1,
 		.root = "CompleteMultipartUploadResult",
@@ -134,21 +192,32 @@ static int try_to_complete(const struct upload *upload, struct afs_object_info *
 
 static int complete(const struct upload *upload, struct afs_object_info *info, struct afs_error *err)
 {
-	g_string_append(upload->completion, "</CompleteMultipartUpload>");
-	AFS_RETURN_RETRIED(upload->s3->attempts.front, try_to_complete(upload, info, err), err);
+	g_autoptr(GString) xml = g_string_new("<CompleteMultipartUpload>");
+
+	for (guint i = 0; i < upload->etags->len; i++) {
+		g_autofree char *part =
+			g_markup_printf_escaped("<Part><PartNumber>%u</PartNumber><ETag>\"%s\"</ETag></Part>",
+						i + 1, (char *)upload->etags->pdata[i]);
+
+		g_string_append(xml, part);
+	}
+	g_string_append(xml, "</CompleteMultipartUpload>");
+	AFS_RETURN_RETRIED(upload->s3->attempts.front, try_to_complete(upload, xml->str, info, err), err);
 }
 
-/* buffer holds the first part, and is full. */
-static int send_all(struct upload *upload, const struct afs_source *source, void *buffer, size_t part_size,
-		    struct afs_object_info *info, struct afs_error *err)
+static int send_all(struct upload *upload, struct afs_object_info *info, struct afs_error *err)
 {
+	const struct afs_source *source = upload->source;
+
 	if (begin(upload, err) < 0)
 		return afs_error_result(err);
-	for (ssize_t size = (ssize_t)part_size; size != 0;) {
-		if (size < 0 || send_part(upload, afs_bytes_at(buffer, (size_t)size), err) < 0)
-			return afs_error_result(err);
-		size = (size_t)size < part_size ? 0 : afs_source_fill(source, buffer, part_size, err);
-	}
+
+	unsigned extra = reserve_extra_senders(upload);
+	int rc = afs_parallel(1 + extra, 1 + extra, send_parts, upload, err);
+
+	upload->s3->extra_part_bytes -= extra * upload->part_size;
+	if (rc < 0 || (source->is_parallel && source->read(source->arg, upload->first_part, 1, err) < 0))
+		return afs_error_result(err);
 	return complete(upload, info, err);
 }
 
@@ -175,11 +244,21 @@ int afs_s3_upload(struct afs_store *store, const char *key, const struct afs_sou
 		return afs_store_put(s3->attempts.front, key, afs_bytes_at(buffer, (size_t)size), put,
 				     ret_info, err);
 
-	g_autoptr(GString) completion = g_string_new("<CompleteMultipartUpload>");
-	struct upload upload = { .s3 = s3, .key = key, .put = put, .completion = completion };
+	g_autoptr(GPtrArray) etags = g_ptr_array_new_with_free_func(g_free);
+	struct upload upload = { .s3 = s3,
+				 .key = key,
+				 .put = put,
+				 .source = source,
+				 .part_size = part_size,
+				 .first_part = buffer,
+				 .etags = etags,
+				 .size = part_size };
 	struct afs_object_info info;
 	struct afs_error ignored;
-	int rc = send_all(&upload, source, buffer, part_size, ret_info ?: &info, err);
+
+	g_ptr_array_add(etags, NULL);
+
+	int rc = send_all(&upload, ret_info ?: &info, err);
 
 	/* In an outage one try is enough: what stays behind can be listed and aborted later. */
 	if (rc < 0 && upload.id)

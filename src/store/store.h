@@ -62,6 +62,9 @@ struct afs_source {
 	ssize_t (*read)(void *arg, void *buffer, size_t size, struct afs_error *err);
 	void *arg;
 	uint64_t expected_size; /* 0 if unknown, which limits an object in S3 to 78 GiB */
+	/* Parts may be sent side by side. read then runs on any thread, one call at a time, and once more
+	 * when all parts are in. */
+	bool is_parallel;
 };
 
 /* A multipart upload that was neither completed nor aborted. It may still be running. */
@@ -128,6 +131,9 @@ struct afs_store_ops {
 	int64_t (*credentials_expiry_ms)(struct afs_store *store);
 	int (*upload)(struct afs_store *store, const char *key, const struct afs_source *source,
 		      const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err);
+	/* One request, with no look first. */
+	int (*remove_if_match)(struct afs_store *store, const char *key, const char *etag,
+			       struct afs_error *err);
 	int (*list_uploads)(struct afs_store *store, const char *prefix, afs_upload_visitor *visit, void *arg,
 			    struct afs_error *err);
 	int (*abort_upload)(struct afs_store *store, const struct afs_open_upload *upload,
@@ -183,12 +189,18 @@ struct afs_store_stats afs_store_read_stats(struct afs_store *store);
 int64_t afs_store_credentials_expiry_ms(struct afs_store *store);
 
 /* A put of any size that holds one part in memory: 8 MiB, or a 10,000th of the expected size if that is more.
- * The conditions are judged at the end. A failure leaves the key as it was, or wholly replaced. */
+ * A store's parallel uploads hold 64 MiB more between them. The conditions are judged at the end. A failure
+ * leaves the key as it was, or wholly replaced. */
 int afs_store_upload(struct afs_store *store, const char *key, const struct afs_source *source,
 		     const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err);
 /* The same, from fd's position to its end. fd may be a pipe. */
 int afs_store_upload_fd(struct afs_store *store, const char *key, int fd, const struct afs_put *put,
 			struct afs_object_info *ret_info, struct afs_error *err);
+/* Removes the object if it has that ETag or, given NULL, the first that it is found to have. Every attempt
+ * looks first and then sends the condition too, which some servers ignore: on those, what is written between
+ * the two requests is removed. -ESTALE: another version is there, and stays. */
+int afs_store_remove_version(struct afs_store *store, const char *key, const char *etag,
+			     struct afs_error *err);
 /* A local store has none: it clears its own unfinished writes. */
 int afs_store_list_uploads(struct afs_store *store, const char *prefix, afs_upload_visitor *visit, void *arg,
 			   struct afs_error *err);

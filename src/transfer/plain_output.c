@@ -235,7 +235,7 @@ static int put(struct pass *pass, const struct job *job, struct afs_plain_record
 	struct afs_object_info info;
 
 	if (afs_store_upload(pass->plain->store, key,
-			     &(struct afs_source){ read_source, &source, (uint64_t)job->st.st_size },
+			     &(struct afs_source){ read_source, &source, (uint64_t)job->st.st_size, false },
 			     &options, &info, err) < 0)
 		return afs_error_result(err);
 	*record = afs_plain_record_of(info.etag, job->stamp);

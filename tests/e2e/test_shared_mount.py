@@ -132,9 +132,10 @@ def test_rclone_and_s3fs_read_what_we_wrote(rig, prefix, s3fs):
     assert_odd_tree(s3fs())
 
 
-def serve_keys(keys):
+def serve_keys(keys, seaweed=False):
     """A read-only bucket whose objects hold their own keys, for what MinIO cannot list, or not quickly."""
-    keys = sorted(keys)
+    order = (lambda key: key.split("/")) if seaweed else str
+    keys = sorted(keys, key=order)
 
     def answer(exchange):
         url = urlsplit(exchange.path)
@@ -143,7 +144,7 @@ def serve_keys(keys):
             key = url.path.removeprefix("/bucket/")
             return 200, {"ETag": '"1"', "Last-Modified": "Thu, 01 Jan 2026 00:00:00 GMT"}, key
         top, after = query.get("prefix", ""), query.get("continuation-token") or query.get("start-after", "")
-        at = max(bisect_left(keys, top), bisect_right(keys, after))
+        at = max(bisect_left(keys, order(top), key=order), bisect_right(keys, order(after), key=order))
         page = []
         while at < len(keys) and keys[at].startswith(top) and len(page) < int(query.get("max-keys", 1000)):
             after = keys[at]
@@ -156,22 +157,43 @@ def serve_keys(keys):
                     f"<Contents><Key>{after}</Key><Size>{len(after)}</Size><ETag>1</ETag>"
                     "<LastModified>2026-01-01T00:00:00.000Z</LastModified></Contents>"
                 )
-            at = bisect_right(keys, after)
+            at = bisect_right(keys, order(after), key=order)
         more = at < len(keys) and keys[at].startswith(top)
         token = f"<NextContinuationToken>{after}</NextContinuationToken>" if more else ""
         truncated = f"<IsTruncated>{str(more).lower()}</IsTruncated>"
-        return 200, {}, f"<ListBucketResult>{truncated}{token}{''.join(page)}</ListBucketResult>"
+        headers = {"Server": "SeaweedFS"} if seaweed else {}
+        return 200, headers, f"<ListBucketResult>{truncated}{token}{''.join(page)}</ListBucketResult>"
 
     return Scripted(answer)
+
+
+def mount_served(rig, server):
+    keys = {"AWS_ACCESS_KEY_ID": "k", "AWS_SECRET_ACCESS_KEY": "s"}
+    return rig.host({"AWS_ENDPOINT_URL": server.endpoint, **keys}).mount("s3://bucket", "ro")
+
+
+def test_a_server_that_lists_in_its_own_order_is_not_listed_whole(rig):
+    keys = ["a-", "a.txt", *(f"a/{folder}/{name}" for folder in range(50) for name in range(2000))]
+    with serve_keys([*keys, "a/49-", "b"], seaweed=True) as server:
+        mount = mount_served(rig, server)
+        assert len(server.seen) < 30  # all would take 100
+        assert sorted(os.listdir(mount.path)) == ["a", "a-", "a.txt", "b"]
+        assert mount.sh("cat a/49- a/49/1999") == "a/49-a/49/1999"
+        assert len(os.listdir(mount.path / "a/7")) == 2000
+        mount.umount()
+
+
+def test_a_file_is_found_behind_a_large_folder_whose_name_begins_like_its_own(prefix):
+    paths = [*(f"a-b/{number}" for number in range(1100)), "a/1", "a/2", "z"]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda path: prefix.put(path, b"x"), paths))
+    assert prefix.mount("ro", "stat_cache_ttl=0").sh("cat a/2; ls a") == "x1\n2\n"
 
 
 def test_100000_keys_in_a_directory_and_an_object_named_like_one(rig):
     names = [str(number) for number in range(100_000)]
     with serve_keys(["a", "a.txt", "a/b", *(f"many/{name}" for name in names)]) as server:
-        host = rig.host(
-            {"AWS_ENDPOINT_URL": server.endpoint, "AWS_ACCESS_KEY_ID": "k", "AWS_SECRET_ACCESS_KEY": "s"}
-        )
-        mount = host.mount("s3://bucket", "ro")
+        mount = mount_served(rig, server)
         assert sorted(os.listdir(mount.path)) == ["a", "a.txt", "many"]
         assert mount.sh("cat a/b a.txt") == "a/ba.txt"
         assert sorted(os.listdir(mount.path / "many")) == sorted(names)
