@@ -7,22 +7,30 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/mount_table.h"
 
-static uint64_t mask_of(const char *status, const char *label)
+/* Empty if it cannot be read. */
+static char *read_file_of(pid_t tid, const char *name)
 {
-	const char *line = strstr(status, label);
+	g_autofree char *path = g_strdup_printf("/proc/%d/%s", tid, name);
+	char *text = NULL;
 
-	return line ? g_ascii_strtoull(line + strlen(label), NULL, 16) : 0;
+	return g_file_get_contents(path, &text, NULL, NULL) ? text : g_strdup("");
+}
+
+static uint64_t number_after(const char *text, const char *label, unsigned base)
+{
+	const char *line = strstr(text, label);
+
+	return line ? g_ascii_strtoull(line + strlen(label), NULL, base) : 0;
 }
 
 static uint64_t deliverable_signals(pid_t tid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/status", tid);
-	g_autofree char *status = NULL;
+	g_autofree char *status = read_file_of(tid, "status");
 
-	if (!g_file_get_contents(path, &status, NULL, NULL))
-		return 0;
-	return (mask_of(status, "\nSigPnd:") | mask_of(status, "\nShdPnd:")) & ~mask_of(status, "\nSigBlk:");
+	return (number_after(status, "\nSigPnd:", 16) | number_after(status, "\nShdPnd:", 16)) &
+	       ~number_after(status, "\nSigBlk:", 16);
 }
 
 /* The kernel turns any signal that will end a process into SIGKILL for each of its threads. */
@@ -34,6 +42,25 @@ bool afs_thread_is_killed(pid_t tid)
 bool afs_thread_has_signal(pid_t tid)
 {
 	return deliverable_signals(tid) != 0;
+}
+
+static bool has_open(pid_t tid, const char *fdinfo, uint64_t ino)
+{
+	g_autofree char *info = read_file_of(tid, fdinfo);
+
+	if (number_after(info, "\nino:", 10) != ino)
+		return false;
+
+	g_autofree char *mounts = read_file_of(tid, "mountinfo");
+	g_autofree char *line = g_strdup_printf("^%" G_GUINT64_FORMAT " .* - fuse\\." AFS_MOUNT_SUBTYPE " ",
+						number_after(info, "\nmnt_id:", 10));
+
+	return g_regex_match_simple(line, mounts, G_REGEX_MULTILINE | G_REGEX_RAW, 0);
+}
+
+bool afs_thread_prints_to(pid_t tid, uint64_t ino)
+{
+	return has_open(tid, "fdinfo/1", ino) || has_open(tid, "fdinfo/2", ino);
 }
 
 int afs_thread_cpu(pid_t tid)

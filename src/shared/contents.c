@@ -4,6 +4,7 @@
 
 #include "cache/fetcher.h"
 #include "shared/copies.h"
+#include "shared/object.h"
 
 #define BLOCK AFS_COPY_BLOCK
 #define MEMORY_BYTES (64 * AFS_MIB)
@@ -90,26 +91,18 @@ static int load(void *arg, struct afs_span span, GBytes **ret, struct afs_error 
 	contents->cache_misses++;
 
 	char *after_size;
-	uint64_t size = g_ascii_strtoull(span.key, &after_size, 10);
+	struct afs_object_info version = { .size = g_ascii_strtoull(span.key, &after_size, 10) };
 	const char *path = path_in(span.key);
 	g_autofree char *etag = g_uri_unescape_segment(after_size + 1, path - 1, NULL);
-	const struct afs_get get = { span.start, span.end - span.start, etag };
-	g_autoptr(GBytes) bytes = NULL;
-	struct afs_object_info info;
 
 	if (!*etag)
 		return afs_fail(err, EPROTO,
 				"read %s: the server lists no ETag, so versions cannot be told apart", path);
+	g_strlcpy(version.etag, etag, sizeof(version.etag));
 
-	int rc = afs_store_get(contents->store, path, &get, &bytes, &info, err);
+	int rc = afs_object_read(contents->store, path, &version, span.start, span.end, ret, err);
 
-	/* The reply is checked too, for servers that ignore If-Match. */
-	if (rc == 0 && g_str_equal(info.etag, etag) && info.size == size &&
-	    g_bytes_get_size(bytes) == get.length) {
-		*ret = g_steal_pointer(&bytes);
-		return 0;
-	}
-	if (rc < 0 && rc != -ESTALE && rc != -ENOENT && rc != -ERANGE)
+	if (rc != -ESTALE)
 		return rc;
 	afs_listings_drop(contents->listings, path);
 	return afs_fail(err, ENOENT, "%s has changed", path);

@@ -50,21 +50,8 @@ int afs_draft_make_room(struct afs_draft *draft, uint64_t size, struct afs_error
 	return 0;
 }
 
-static int look(struct afs_draft *draft, bool wants_content, struct afs_error *err)
+static int keep_start(struct afs_draft *draft, GBytes *start, struct afs_error *err)
 {
-	struct afs_store *store = draft->drafts->store;
-	g_autoptr(GBytes) start = NULL;
-
-	if (!wants_content)
-		return afs_object_look(store, draft->path, &draft->info, err);
-
-	int rc = afs_store_get(store, draft->path, &(struct afs_get){ .length = EAGER_BYTES }, &start,
-			       &draft->info, err);
-
-	if (rc == -ENOENT)
-		draft->info = (struct afs_object_info){ 0 };
-	if (rc < 0)
-		return rc == -ENOENT ? 0 : rc;
 	if (afs_draft_make_room(draft, g_bytes_get_size(start), err) < 0)
 		return afs_error_result(err);
 	if (afs_pwrite_all(draft->file->fd, afs_bytes_of(start), 0) < 0)
@@ -76,10 +63,15 @@ static int look(struct afs_draft *draft, bool wants_content, struct afs_error *e
 int afs_draft_start(struct afs_draft *draft, int flags, struct afs_call *call)
 {
 	AFS_LOCKED(&draft->mutex);
+	AFS_AUTO_SIGHTING seen = { .wanted_bytes = flags & (O_TRUNC | O_EXCL) ? 0 : EAGER_BYTES };
 	struct afs_error err;
+	int rc = afs_lock_take_and_look(draft->drafts->locks, draft->path, &seen, call, &draft->lock);
 
+	if (rc < 0)
+		return rc;
+	draft->info = seen.info;
 	if (afs_draft_file_create(draft->drafts->state_dir, &draft->file, &err) < 0 ||
-	    look(draft, !(flags & (O_TRUNC | O_EXCL)), &err) < 0)
+	    (seen.start && keep_start(draft, seen.start, &err) < 0))
 		return afs_call_fail(call, &err);
 	afs_drafts_announce(draft->drafts, draft->path, &draft->info);
 

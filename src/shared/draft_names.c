@@ -3,22 +3,19 @@
 
 static const struct afs_object_info no_object;
 
-static int remove_key(struct afs_drafts *drafts, const char *key, struct afs_error *err)
+/* As afs_store_remove_version(). Without must_match, another version counts as written after the removal. */
+static int remove_object(struct afs_drafts *drafts, const char *path, struct afs_lock *lock, const char *etag,
+			 bool must_match, struct afs_error *err)
 {
-	if (afs_store_remove(drafts->store, &key, 1, err) < 0)
-		return afs_error_result(err);
-	afs_drafts_announce(drafts, key, &no_object);
-	return 0;
-}
+	struct afs_object_info now = no_object;
+	struct afs_error ignored;
+	int rc = afs_lock_confirm(lock, err) ?: afs_store_remove_version(drafts->store, path, etag, err);
 
-/* A DELETE takes no condition, so the lock is all that guards it. */
-static int remove_object(struct afs_drafts *drafts, const char *path, struct afs_lock *lock,
-			 struct afs_error *err)
-{
-	if (afs_lock_confirm(lock, err) < 0 || remove_key(drafts, path, err) < 0)
-		return afs_error_result(err);
-	afs_lock_note_version(lock, "");
-	return 0;
+	if (rc == 0)
+		afs_lock_note_version(lock, "");
+	if (rc == 0 || (rc == -ESTALE && afs_object_look(drafts->store, path, &now, &ignored) == 0))
+		afs_drafts_announce(drafts, path, &now);
+	return rc == -ESTALE && !must_match ? 0 : rc;
 }
 
 /* The caller holds the draft's mutex, and the same lock through a take of its own. */
@@ -57,22 +54,29 @@ int afs_drafts_unlink(struct afs_drafts *drafts, const char *path, struct afs_ca
 	/* Whoever has it open may go on using it. */
 	if (draft && afs_draft_load(draft, &err) < 0 && err.code != ESTALE && err.code != ENOSPC)
 		return afs_call_fail(call, &err);
-	if (remove_object(drafts, path, lock, &err) < 0)
+
+	/* What is removed under a flock was judged by the version seen under it. */
+	struct afs_object_info seen;
+	bool has_seen = afs_lock_recall_version(lock, &seen);
+
+	if (remove_object(drafts, path, lock, has_seen ? seen.etag : NULL, has_seen, &err) < 0)
 		return afs_call_fail(call, &err);
 	orphan(draft);
 	return 0;
 }
 
-/* Uploads source's bytes as to, in place of its object and its draft. */
-static int copy_to(struct afs_draft *source, const char *to, struct afs_lock *lock, bool no_replace,
-		   struct afs_object_info *ret, struct afs_error *err)
+/* Uploads source's bytes as to, in place of its object and its draft. seen is NULL if it had a draft, whose
+ * upload could have overtaken a look. */
+static int copy_to(struct afs_draft *source, const char *to, struct afs_lock *lock,
+		   const struct afs_object_info *seen, bool no_replace, struct afs_object_info *ret,
+		   struct afs_error *err)
 {
 	struct afs_drafts *drafts = source->drafts;
 	AFS_AUTO(afs_draft) *replaced = afs_draft_find(drafts, to);
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) still = hold_still(replaced);
-	struct afs_object_info old;
+	struct afs_object_info old = seen ? *seen : no_object;
 
-	if (afs_object_look(drafts->store, to, &old, err) < 0)
+	if (!seen && afs_object_look(drafts->store, to, &old, err) < 0)
 		return afs_error_result(err);
 	if (no_replace && (replaced || *old.etag))
 		return afs_fail(err, EEXIST, "%s exists", to);
@@ -84,19 +88,6 @@ static int copy_to(struct afs_draft *source, const char *to, struct afs_lock *lo
 		return afs_error_result(err);
 	orphan(replaced);
 	afs_drafts_announce(drafts, to, ret);
-	return 0;
-}
-
-/* A version that another client has put there since the copy was made stays. */
-static int remove_original(struct afs_draft *draft, struct afs_error *err)
-{
-	struct afs_object_info now;
-
-	if (afs_object_look(draft->drafts->store, draft->path, &now, err) < 0)
-		return afs_error_result(err);
-	if (*now.etag && g_str_equal(now.etag, draft->info.etag))
-		return remove_object(draft->drafts, draft->path, draft->lock, err);
-	afs_drafts_announce(draft->drafts, draft->path, &now);
 	return 0;
 }
 
@@ -116,6 +107,7 @@ int afs_drafts_rename(struct afs_drafts *drafts, const char *from, const char *t
 	AFS_AUTO_CLAIM claim = { 0 };
 	AFS_AUTO(afs_lock) *lock = NULL;
 	AFS_AUTO(afs_draft) *draft = NULL;
+	AFS_AUTO_SIGHTING target = { 0 };
 	struct afs_object_info info;
 	struct afs_error err;
 
@@ -123,9 +115,10 @@ int afs_drafts_rename(struct afs_drafts *drafts, const char *from, const char *t
 		return 0;
 
 	int rc = afs_drafts_claim(drafts, from, to, call, &claim);
+	bool had_draft = afs_drafts_stat(drafts, to, &info);
 
 	if (rc >= 0)
-		rc = afs_lock_take(drafts->locks, to, AFS_LOCK_RETRY, call, &lock);
+		rc = afs_lock_take_and_look(drafts->locks, to, &target, call, &lock);
 	if (rc >= 0)
 		rc = afs_draft_open_claimed(drafts, from, 0, call, &draft);
 	if (rc < 0)
@@ -135,10 +128,10 @@ int afs_drafts_rename(struct afs_drafts *drafts, const char *from, const char *t
 
 	if (draft->is_copy)
 		return afs_fail(&call->err, ESTALE, "another client has replaced %s", from);
-	rc = copy_to(draft, to, lock, no_replace, &info, &err);
+	rc = copy_to(draft, to, lock, had_draft ? NULL : &target.info, no_replace, &info, &err);
 	*copied = rc == 0;
 	if (*copied)
-		rc = remove_original(draft, &err);
+		rc = remove_object(drafts, from, draft->lock, draft->info.etag, false, &err);
 	if (rc < 0)
 		return rc == -EEXIST ? rc : afs_call_fail(call, &err);
 	give_name(draft, to);
@@ -222,7 +215,10 @@ int afs_drafts_rmdir(struct afs_drafts *drafts, const char *path, struct afs_cal
 	if (!call->may_wait)
 		return -EWOULDBLOCK;
 
-	int rc = afs_store_list(drafts->store, &list, &err) ?: remove_key(drafts, marker, &err);
+	int rc = afs_store_list(drafts->store, &list, &err)
+			 ?: afs_store_remove(drafts->store, (const char *[]){ marker }, 1, &err);
 
+	if (rc == 0)
+		afs_drafts_announce(drafts, marker, &no_object);
 	return rc == 0 || rc == -ENOTEMPTY ? rc : afs_call_fail(call, &err);
 }

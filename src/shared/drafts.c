@@ -101,8 +101,7 @@ int afs_draft_open_claimed(struct afs_drafts *drafts, const char *path, int flag
 	draft->path = g_strdup(path);
 	g_mutex_init(&draft->mutex);
 
-	int rc = afs_lock_take(drafts->locks, path, AFS_LOCK_RETRY, call, &draft->lock)
-			 ?: afs_draft_start(draft, flags, call);
+	int rc = afs_draft_start(draft, flags, call);
 
 	if (rc < 0) {
 		draft_free(draft);

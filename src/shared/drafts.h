@@ -83,7 +83,8 @@ bool afs_drafts_stat(struct afs_drafts *drafts, const char *path, struct afs_obj
  * The caller frees them with g_strfreev(). */
 char **afs_drafts_names(struct afs_drafts *drafts, const char *directory);
 
-/* Under the object's lock. An open draft of it lives on without a name, and is never uploaded. */
+/* Under the object's lock. An open draft of it lives on without a name, and is never uploaded.
+ * -ESTALE: another client has changed it since the holders of the lock saw it. */
 int afs_drafts_unlink(struct afs_drafts *drafts, const char *path, struct afs_call *call);
 /* Of a file, under both locks: a copy and then a removal. An open draft follows it. A directory cannot be
  * renamed: answer EXDEV. -ENOENT, -EEXIST, -ESTALE: another client changed one of the two meanwhile.

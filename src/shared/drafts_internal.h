@@ -69,7 +69,7 @@ int afs_draft_open_claimed(struct afs_drafts *drafts, const char *path, int flag
 void afs_draft_drop(struct afs_draft *draft);
 AFS_DEFINE_AUTO(afs_draft, afs_draft_drop)
 
-/* These take the draft's mutex. The first reads the object's newest version into a new draft. */
+/* These take the draft's mutex. The first locks the object and reads its newest version into a new draft. */
 int afs_draft_start(struct afs_draft *draft, int flags, struct afs_call *call);
 int afs_draft_empty(struct afs_draft *draft, struct afs_call *call);
 

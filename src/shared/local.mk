@@ -14,8 +14,13 @@ libshared_a_SOURCES = \
 	src/shared/lock_record.c src/shared/lock_record.h \
 	src/shared/locks.c src/shared/locks.h \
 	src/shared/locks_internal.h \
+	src/shared/object.c src/shared/object.h \
 	src/shared/upload.c src/shared/upload.h
 
 check_PROGRAMS += tests/unit/test_shared_reading
 TESTS += tests/unit/test_shared_reading
 tests_unit_test_shared_reading_LDADD = $(SHARED_LINK) $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/test_shared_locks
+TESTS += tests/unit/test_shared_locks
+tests_unit_test_shared_locks_LDADD = $(SHARED_LINK) $(CMOCKA_LIBS)

@@ -10,6 +10,8 @@
 #define BODY_MAX 8192
 #define DATE_STEP_MS 1000 /* S3 rounds an object's time down to the second */
 #define READERS 16
+#define PRUNERS 4
+#define PRUNED_MAX 1000
 
 char *afs_bucket_url(const struct afs_store *store)
 {
@@ -80,9 +82,9 @@ int afs_lock_record_read(struct afs_store *bucket, const char *object, struct af
 	return read_key(bucket, key, ret, err);
 }
 
-int afs_lock_record_write(struct afs_store *bucket, struct afs_lock_record *record, struct afs_error *err)
+static int write_key(struct afs_store *bucket, const char *key, struct afs_lock_record *record,
+		     struct afs_error *err)
 {
-	g_autofree char *key = key_of(record->object);
 	g_autofree char *nonce = g_uuid_string_random(); /* ETags hash the body, and must never repeat */
 	g_autoptr(json_t) json = json_pack(
 		"{s:i, s:b, s:s, s:s, s:s, s:I, s:I, s:s}", "version", RECORD_VERSION, "held", record->held,
@@ -104,11 +106,86 @@ int afs_lock_record_write(struct afs_store *bucket, struct afs_lock_record *reco
 	return rc == -EEXIST ? -ESTALE : rc;
 }
 
+int afs_lock_record_write(struct afs_store *bucket, struct afs_lock_record *record, struct afs_error *err)
+{
+	g_autofree char *key = key_of(record->object);
+
+	return write_key(bucket, key, record, err);
+}
+
 int64_t afs_lock_record_left_ms(struct afs_store *bucket, const struct afs_lock_record *record)
 {
 	int64_t lapse_ms = record->stored.modified_ms + DATE_STEP_MS + record->lease_ms;
 
 	return record->held ? MAX(lapse_ms - afs_store_now_ms(bucket), 0) : 0;
+}
+
+static bool is_older_than_any_lease(struct afs_store *bucket, const struct afs_object_info *info)
+{
+	return afs_store_now_ms(bucket) - info->modified_ms > AFS_LOCK_LEASE_MAX_MS + DATE_STEP_MS;
+}
+
+struct pruning {
+	struct afs_store *bucket;
+	const struct afs_lock_record *claim;
+	const _Atomic bool *stop;
+	unsigned seen;
+	GHashTable *etags; /* of the old records, by key */
+	const char **keys;
+};
+
+static int note_old(void *arg, const char *key, const struct afs_object_info *info,
+		    G_GNUC_UNUSED struct afs_error *err)
+{
+	struct pruning *pruning = arg;
+
+	pruning->seen++;
+	if (is_older_than_any_lease(pruning->bucket, info))
+		g_hash_table_insert(pruning->etags, g_strdup(key), g_strdup(info->etag));
+	return 0;
+}
+
+/* Holding the lock keeps others off it, where the store ignores the condition of a DELETE. */
+static int take_and_remove(void *arg, size_t index, struct afs_error *err)
+{
+	const struct pruning *pruning = arg;
+	const char *key = pruning->keys[index];
+	struct afs_lock_record record = *pruning->claim;
+
+	if (*pruning->stop)
+		return 0;
+	g_strlcpy(record.stored.etag, g_hash_table_lookup(pruning->etags, key), sizeof(record.stored.etag));
+
+	int rc = write_key(pruning->bucket, key, &record, err)
+			 ?: afs_store_remove_version(pruning->bucket, key, record.stored.etag, err);
+
+	return rc == -ESTALE ? 0 : rc;
+}
+
+int afs_lock_records_prune(struct afs_store *bucket, const struct afs_lock_record *claim,
+			   const _Atomic bool *stop, struct afs_error *err)
+{
+	g_autoptr(GHashTable) etags = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	struct pruning pruning = { .bucket = bucket, .claim = claim, .stop = stop, .etags = etags };
+	g_autofree char *anywhere = g_strdup_printf(LOCKS_PREFIX "%08x", g_random_int());
+	const char *starts[] = { anywhere, NULL };
+	guint count = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(starts) && pruning.seen < PRUNED_MAX && !*stop; i++) {
+		const struct afs_list list = { .prefix = LOCKS_PREFIX,
+					       .start_after = starts[i],
+					       .limit = PRUNED_MAX - pruning.seen,
+					       .visit = note_old,
+					       .arg = &pruning };
+
+		if (afs_store_list(bucket, &list, err) < 0)
+			return afs_error_result(err);
+	}
+
+	g_autofree const char **keys = (const char **)g_hash_table_get_keys_as_array(etags, &count);
+
+	pruning.keys = keys;
+	return afs_parallel(count, PRUNERS, take_and_remove, &pruning, err);
 }
 
 struct survey {
@@ -124,7 +201,7 @@ static int note_recent(void *arg, const char *key, const struct afs_object_info 
 {
 	struct survey *survey = arg;
 
-	if (afs_store_now_ms(survey->bucket) - info->modified_ms <= AFS_LOCK_LEASE_MAX_MS + DATE_STEP_MS)
+	if (!is_older_than_any_lease(survey->bucket, info))
 		g_ptr_array_add(survey->keys, g_strdup(key));
 	return 0;
 }
@@ -139,7 +216,7 @@ static int note_if_held(void *arg, size_t index, struct afs_error *err)
 
 	int64_t left_ms = afs_lock_record_left_ms(survey->bucket, &record);
 
-	if (!left_ms || !g_str_has_prefix(record.object, survey->prefix))
+	if (!left_ms || !*record.object || !g_str_has_prefix(record.object, survey->prefix))
 		return 0;
 
 	struct afs_held_lock held = { g_strdup(record.object + strlen(survey->prefix)),

@@ -5,7 +5,7 @@
 
 struct afs_lock_record {
 	bool held;
-	char object[AFS_KEY_MAX + 1]; /* its key in the bucket */
+	char object[AFS_KEY_MAX + 1]; /* its key in the bucket; empty while it is being pruned */
 	char owner[40];               /* one struct afs_locks */
 	char holder[128];             /* for people */
 	char nonce[40];               /* of the last write that was read or tried */
@@ -23,3 +23,7 @@ int afs_lock_record_read(struct afs_store *bucket, const char *object, struct af
 int afs_lock_record_write(struct afs_store *bucket, struct afs_lock_record *record, struct afs_error *err);
 /* 0 if it is free or has lapsed. */
 int64_t afs_lock_record_left_ms(struct afs_store *bucket, const struct afs_lock_record *record);
+/* Removes the long unused among some of the records, taking each as claim first. Ends early once *stop is
+ * set. */
+int afs_lock_records_prune(struct afs_store *bucket, const struct afs_lock_record *claim,
+			   const _Atomic bool *stop, struct afs_error *err);

@@ -14,6 +14,10 @@
 #define POLL_MIN_MS 10
 #define POLL_MAX_MS 500
 #define RENEWERS 8
+#define RELEASERS 16
+#define RELEASED_MAX 8192
+/* Fewer than the records that one pruning sees, so that it keeps up. */
+#define TAKES_PER_PRUNING 256
 
 struct afs_locks {
 	struct afs_store *store, *bucket;
@@ -21,18 +25,24 @@ struct afs_locks {
 	int64_t lease_ms;
 	bool enforced;
 	GThread *renewer;
+	GThreadPool *releasers, *pruner;
+	_Atomic unsigned takes;
+	_Atomic bool expects_records; /* the last name that was new to us had one */
 
 	GMutex mutex;
 	GCond changed, stop;
-	GHashTable *by_path; /* mutex */
-	bool stopping;       /* mutex */
+	GHashTable *by_path;  /* mutex */
+	GHashTable *released; /* mutex; from paths to the ETags of the free records that we wrote, or "" if
+				 contended */
+	_Atomic bool stopping;
 };
 
 struct afs_lock {
 	struct afs_locks *locks;
 	char *path;
-	unsigned users; /* locks->mutex; 0 while it is being taken or released */
-	char *version;  /* locks->mutex */
+	unsigned users;    /* locks->mutex; 0 while it is being taken or released */
+	char *version;     /* locks->mutex */
+	bool is_contended; /* another had it just before us, and so may well have it next */
 	_Atomic bool lost;
 	/* When the last write that succeeded was sent. The monotonic clock misses a suspend. */
 	_Atomic int64_t sent_ms, sent_wall_ms;
@@ -54,60 +64,109 @@ static bool is_ours(const struct afs_locks *locks, const struct afs_lock_record 
 	return record->held && g_str_equal(record->owner, locks->owner);
 }
 
-/* -ESTALE: someone else wrote the record. */
-static int write_record(struct afs_lock *lock, struct afs_error *err)
+/* -ESTALE: someone else wrote the record, which is then in found. */
+static int write_record(struct afs_lock *lock, struct afs_lock_record *found, struct afs_error *err)
 {
 	struct afs_locks *locks = lock->locks;
 
 	for (int tries = 0; tries <= AFS_BUSY_RETRIES; tries++) {
 		int64_t sent_ms = afs_system.monotonic_ms(), sent_wall_ms = afs_wall_ms();
 		int rc = afs_lock_record_write(locks->bucket, &lock->record, err);
-		struct afs_lock_record found = { 0 };
 
 		if (rc != -ESTALE && rc < 0)
 			return rc;
 		/* What refused it may be this very write or an earlier one, whose answer was lost. */
-		if (rc < 0 && afs_lock_record_read(locks->bucket, lock->record.object, &found, err) < 0)
+		if (rc < 0 && afs_lock_record_read(locks->bucket, lock->record.object, found, err) < 0)
 			return afs_error_result(err);
 		if (rc < 0)
-			lock->record.stored = found.stored;
-		if (rc == 0 || g_str_equal(found.nonce, lock->record.nonce)) {
+			lock->record.stored = found->stored;
+		if (rc == 0 || g_str_equal(found->nonce, lock->record.nonce)) {
 			lock->sent_ms = sent_ms;
 			lock->sent_wall_ms = sent_wall_ms;
 			return 0;
 		}
-		if (!is_ours(locks, &found))
-			return afs_fail(err, ESTALE, "%s", *found.holder ? found.holder : "another process");
+		if (!is_ours(locks, found))
+			return afs_fail(err, ESTALE, "%s",
+					*found->holder ? found->holder : "another process");
 	}
 	return afs_fail(err, EAGAIN, "the store keeps refusing to write the lock of %s", lock->path);
 }
 
-static int acquire(struct afs_lock *lock, struct afs_error *err)
+static struct afs_lock_record held_record(const struct afs_locks *locks)
 {
+	struct afs_lock_record record = { .held = true,
+					  .taken_ms = afs_store_now_ms(locks->bucket),
+					  .lease_ms = locks->lease_ms };
+
+	g_strlcpy(record.owner, locks->owner, sizeof(record.owner));
+	g_strlcpy(record.holder, locks->holder, sizeof(record.holder));
+	return record;
+}
+
+/* One call's tries for a lock. */
+struct taking {
+	struct afs_lock *lock;
+	bool was_refused;
+	struct afs_lock_record found;  /* what the bucket is believed to have */
+	struct afs_sighting *sighting; /* may be NULL */
+	bool has_looked;               /* since the last holder let go */
+};
+
+/* If the write succeeds, nobody has had the lock since `found` was true. So the look need not wait for it. */
+static int write_or_look(void *arg, size_t index, struct afs_error *err)
+{
+	struct taking *taking = arg;
+	struct afs_lock *lock = taking->lock;
+
+	if (index == 0)
+		return write_record(lock, &taking->found, err);
+	taking->has_looked = afs_object_sight(lock->locks->store, lock->path, taking->sighting, err) == 0;
+	return 0;
+}
+
+static bool recall_release(struct afs_locks *locks, const char *path, struct afs_object_info *ret)
+{
+	AFS_LOCKED(&locks->mutex);
+	const char *etag = g_hash_table_lookup(locks->released, path);
+
+	g_strlcpy(ret->etag, etag ?: "", sizeof(ret->etag));
+	return etag;
+}
+
+/* Guesses that the record is as we left it, or that there is none, which saves reading it. */
+static int acquire(struct taking *taking, struct afs_error *err)
+{
+	struct afs_lock *lock = taking->lock;
 	struct afs_locks *locks = lock->locks;
-	struct afs_lock_record *record = &lock->record;
+	struct afs_lock_record *found = &taking->found;
 	g_autofree char *object = g_strconcat(locks->prefix, lock->path, NULL);
 
-	if (afs_lock_record_read(locks->bucket, object, record, err) < 0)
+	*found = (struct afs_lock_record){ 0 };
+
+	bool is_new = !recall_release(locks, lock->path, &found->stored);
+	bool reads = taking->was_refused || (is_new ? locks->expects_records : !*found->stored.etag);
+
+	if (reads && afs_lock_record_read(locks->bucket, object, found, err) < 0)
 		return afs_error_result(err);
-	if (afs_lock_record_left_ms(locks->bucket, record) && !is_ours(locks, record))
-		return afs_fail(err, EBUSY, "%s is locked by %s", lock->path, record->holder);
+	for (int tries = 0; tries <= AFS_BUSY_RETRIES; tries++) {
+		if (is_new)
+			locks->expects_records = *found->stored.etag;
+		if (afs_lock_record_left_ms(locks->bucket, found) && !is_ours(locks, found))
+			break;
+		lock->is_contended = !is_new && *found->owner && !g_str_equal(found->owner, locks->owner);
+		lock->record = held_record(locks);
+		lock->record.stored = found->stored;
+		g_strlcpy(lock->record.object, object, sizeof(lock->record.object));
 
-	record->held = true;
-	record->taken_ms = afs_store_now_ms(locks->bucket);
-	record->lease_ms = locks->lease_ms;
-	g_strlcpy(record->object, object, sizeof(record->object));
-	g_strlcpy(record->owner, locks->owner, sizeof(record->owner));
-	g_strlcpy(record->holder, locks->holder, sizeof(record->holder));
+		int rc = afs_parallel(taking->sighting ? 2 : 1, 2, write_or_look, taking, err);
 
-	int rc = write_record(lock, err);
-
-	if (rc != -ESTALE)
-		return rc;
-
-	g_autofree char *winner = g_strdup(err->msg);
-
-	return afs_fail(err, EBUSY, "%s is locked by %s", lock->path, winner);
+		if (rc != -ESTALE)
+			return rc;
+		taking->has_looked = false;
+	}
+	taking->was_refused = true;
+	return afs_fail(err, EBUSY, "%s is locked by %s", lock->path,
+			*found->holder ? found->holder : "another process");
 }
 
 static int renew_if_older(struct afs_lock *lock, int64_t limit_ms, struct afs_error *err)
@@ -116,7 +175,8 @@ static int renew_if_older(struct afs_lock *lock, int64_t limit_ms, struct afs_er
 		return 0;
 
 	AFS_LOCKED(&lock->writing);
-	int rc = lock->lost || age_ms(lock) < limit_ms ? 0 : write_record(lock, err);
+	struct afs_lock_record found = { 0 };
+	int rc = lock->lost || age_ms(lock) < limit_ms ? 0 : write_record(lock, &found, err);
 
 	if (rc == -ESTALE) {
 		afs_log("the lock of %s lapsed, and was taken by %s", lock->path, err->msg);
@@ -143,28 +203,62 @@ static void discard(struct afs_lock *lock)
 	g_free(lock);
 }
 
-void afs_lock_release(struct afs_lock *lock)
+static void remember_release(const struct afs_lock *lock)
 {
+	AFS_LOCKED(&lock->locks->mutex);
+
+	if (g_hash_table_size(lock->locks->released) >= RELEASED_MAX)
+		g_hash_table_remove_all(lock->locks->released);
+	g_hash_table_insert(lock->locks->released, g_strdup(lock->path),
+			    g_strdup(lock->is_contended ? "" : lock->record.stored.etag));
+}
+
+/* Not a DELETE, whose condition MinIO ignores. */
+static void set_free(void *item, G_GNUC_UNUSED void *arg)
+{
+	struct afs_lock *lock = item;
+	struct afs_lock_record found = { 0 };
 	struct afs_error err;
 
-	if (!lock)
-		return;
-	g_mutex_lock(&lock->locks->mutex);
-
-	bool last = --lock->users == 0;
-
-	g_mutex_unlock(&lock->locks->mutex);
-	if (!last)
-		return;
-
-	/* Not a DELETE, whose condition MinIO ignores. */
 	lock->record.held = false;
 
-	int rc = lock->locks->enforced && !lock->lost ? write_record(lock, &err) : 0;
+	int rc = lock->locks->enforced && !lock->lost ? write_record(lock, &found, &err) : -ESTALE;
 
-	if (rc < 0 && rc != -ESTALE)
+	if (rc == 0)
+		remember_release(lock);
+	else if (rc != -ESTALE)
 		afs_log("the lock of %s is left to lapse: %s", lock->path, err.msg);
 	discard(lock);
+}
+
+/* Returns whether that was the last user. */
+static bool leave(struct afs_lock *lock)
+{
+	AFS_LOCKED(&lock->locks->mutex);
+
+	return --lock->users == 0;
+}
+
+void afs_lock_release(struct afs_lock *lock)
+{
+	if (lock && leave(lock))
+		afs_pool_push(lock->locks->releasers, lock);
+}
+
+void afs_lock_release_and_wait(struct afs_lock *lock)
+{
+	if (lock && leave(lock))
+		set_free(lock, NULL);
+}
+
+static void prune(void *item, G_GNUC_UNUSED void *arg)
+{
+	struct afs_locks *locks = item;
+	struct afs_lock_record claim = held_record(locks);
+	struct afs_error err;
+
+	if (afs_lock_records_prune(locks->bucket, &claim, &locks->stopping, &err) < 0)
+		afs_log("old locks stay in the bucket: %s", err.msg);
 }
 
 /* Returns 1 for a lock that is held here already, and 0 for a new one that has yet to be acquired. */
@@ -193,7 +287,7 @@ static int join_or_add(struct afs_locks *locks, const char *path, struct afs_cal
 	return lock->users > 0;
 }
 
-static int try_take(struct afs_locks *locks, const char *path, struct afs_call *call, struct afs_lock **ret,
+static int try_take(struct afs_locks *locks, const char *path, struct afs_call *call, struct taking *taking,
 		    struct afs_error *err)
 {
 	struct afs_lock *lock = NULL;
@@ -206,21 +300,24 @@ static int try_take(struct afs_locks *locks, const char *path, struct afs_call *
 		afs_lock_release(lock);
 		return afs_error_result(err);
 	}
-	if (!joined && locks->enforced && acquire(lock, err) < 0) {
+	taking->lock = lock;
+	if (!joined && locks->enforced && acquire(taking, err) < 0) {
 		discard(lock);
 		return afs_error_result(err);
 	}
+	if (!joined && locks->enforced && locks->takes++ % TAKES_PER_PRUNING == 0 &&
+	    !g_thread_pool_unprocessed(locks->pruner))
+		afs_pool_push(locks->pruner, locks);
 
 	AFS_LOCKED(&locks->mutex);
 
 	lock->users += !joined;
 	g_cond_broadcast(&locks->changed);
-	*ret = lock;
 	return 0;
 }
 
-int afs_lock_take(struct afs_locks *locks, const char *path, enum afs_lock_patience patience,
-		  struct afs_call *call, struct afs_lock **ret)
+static int take(struct afs_locks *locks, const char *path, enum afs_lock_patience patience,
+		struct afs_call *call, struct taking *taking)
 {
 	struct afs_retries retries = afs_retries_start(&(struct afs_contention){ 0 });
 	struct afs_error err;
@@ -230,7 +327,7 @@ int afs_lock_take(struct afs_locks *locks, const char *path, enum afs_lock_patie
 	if (!call->may_wait)
 		return -EWOULDBLOCK;
 	for (int32_t pause_ms = POLL_MIN_MS;; pause_ms = MIN(2 * pause_ms, POLL_MAX_MS)) {
-		int rc = try_take(locks, path, call, ret, &err);
+		int rc = try_take(locks, path, call, taking, &err);
 
 		if (rc == 0)
 			return 0;
@@ -243,6 +340,34 @@ int afs_lock_take(struct afs_locks *locks, const char *path, enum afs_lock_patie
 	}
 }
 
+int afs_lock_take(struct afs_locks *locks, const char *path, enum afs_lock_patience patience,
+		  struct afs_call *call, struct afs_lock **ret)
+{
+	struct taking taking = { 0 };
+	int rc = take(locks, path, patience, call, &taking);
+
+	if (rc == 0)
+		*ret = taking.lock;
+	return rc;
+}
+
+int afs_lock_take_and_look(struct afs_locks *locks, const char *path, struct afs_sighting *sighting,
+			   struct afs_call *call, struct afs_lock **ret)
+{
+	struct taking taking = { .sighting = sighting };
+	struct afs_error err;
+	int rc = take(locks, path, AFS_LOCK_RETRY, call, &taking);
+
+	if (rc < 0)
+		return rc;
+	if (!taking.has_looked && afs_object_sight(locks->store, path, sighting, &err) < 0) {
+		afs_lock_release(taking.lock);
+		return afs_call_fail(call, &err);
+	}
+	*ret = taking.lock;
+	return 0;
+}
+
 void afs_lock_note_version(struct afs_lock *lock, const char *etag)
 {
 	AFS_LOCKED(&lock->locks->mutex);
@@ -251,12 +376,13 @@ void afs_lock_note_version(struct afs_lock *lock, const char *etag)
 	lock->version = g_strdup(etag);
 }
 
-void afs_lock_recall_version(struct afs_lock *lock, struct afs_object_info *info)
+bool afs_lock_recall_version(struct afs_lock *lock, struct afs_object_info *info)
 {
 	AFS_LOCKED(&lock->locks->mutex);
 
 	if (lock->version)
 		g_strlcpy(info->etag, lock->version, sizeof(info->etag));
+	return lock->version;
 }
 
 /* One failure must not keep the others from being renewed, and the next round tries again. */
@@ -351,6 +477,9 @@ int afs_locks_open(const struct afs_locks_config *config, struct afs_locks **ret
 	locks->lease_ms = lease_ms;
 	locks->enforced = rc == 0;
 	locks->by_path = g_hash_table_new(g_str_hash, g_str_equal);
+	locks->released = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	locks->releasers = g_thread_pool_new(set_free, NULL, RELEASERS, FALSE, NULL);
+	locks->pruner = g_thread_pool_new(prune, NULL, 1, FALSE, NULL);
 	g_mutex_init(&locks->mutex);
 	g_cond_init(&locks->changed);
 	g_cond_init(&locks->stop);
@@ -368,7 +497,10 @@ void afs_locks_free(struct afs_locks *locks)
 	g_cond_signal(&locks->stop);
 	g_mutex_unlock(&locks->mutex);
 	g_thread_join(locks->renewer);
+	g_thread_pool_free(locks->releasers, FALSE, TRUE);
+	g_thread_pool_free(locks->pruner, TRUE, TRUE);
 
+	g_hash_table_unref(locks->released);
 	g_hash_table_unref(locks->by_path);
 	g_mutex_clear(&locks->mutex);
 	g_cond_clear(&locks->changed);

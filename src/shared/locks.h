@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/call.h"
-#include "store/store.h"
+#include "shared/object.h"
 
 #define AFS_LOCK_LEASE_DEFAULT_MS 30000
 #define AFS_LOCK_LEASE_MIN_MS 1000
@@ -35,7 +35,7 @@ char *afs_bucket_url(const struct afs_store *store);
  * should be read-only, and err says why: -EROFS: the conditions are not enforced, and there is no
  * single_writer. -EACCES: the credentials may not write locks. */
 int afs_locks_open(const struct afs_locks_config *config, struct afs_locks **ret, struct afs_error *err);
-/* Every lock must have been released. */
+/* Every lock must have been released. Waits until the store knows. */
 void afs_locks_free(struct afs_locks *locks);
 AFS_DEFINE_AUTO(afs_locks, afs_locks_free)
 
@@ -43,8 +43,13 @@ AFS_DEFINE_AUTO(afs_locks, afs_locks_free)
  * -ENOLCK: it was lost while held here, and those holders have not let go yet. */
 int afs_lock_take(struct afs_locks *locks, const char *path, enum afs_lock_patience patience,
 		  struct afs_call *call, struct afs_lock **ret);
-/* Once for each take; takes NULL. The last one waits for a request. If that fails, the lock lapses. */
+/* The same with AFS_LOCK_RETRY, and sighting is then of the object as the last holder left it. */
+int afs_lock_take_and_look(struct afs_locks *locks, const char *path, struct afs_sighting *sighting,
+			   struct afs_call *call, struct afs_lock **ret);
+/* Once for each take; takes NULL. The last one starts a request. If that fails, the lock lapses. */
 void afs_lock_release(struct afs_lock *lock);
+/* The same, but it waits for the request. */
+void afs_lock_release_and_wait(struct afs_lock *lock);
 AFS_DEFINE_AUTO(afs_lock, afs_lock_release)
 
 /* Succeeds if at least half of the lease is left, renewing it if need be.

@@ -15,8 +15,8 @@ size_t afs_locks_room_for_path(const struct afs_locks *locks);
 /* A lock remembers the version that its holders last saw or wrote, so that what another client wrote during a
  * flock is noticed. An empty ETag says that there was no object, and NULL forgets. */
 void afs_lock_note_version(struct afs_lock *lock, const char *etag);
-/* Replaces info's ETag with the remembered one, if there is one. */
-void afs_lock_recall_version(struct afs_lock *lock, struct afs_object_info *info);
+/* Replaces info's ETag with the remembered one, and returns true, if there is one. */
+bool afs_lock_recall_version(struct afs_lock *lock, struct afs_object_info *info);
 
 /* What a call returns for a failure in err. The store's -EAGAIN would be taken for -EWOULDBLOCK. */
 static inline int afs_call_fail(struct afs_call *call, const struct afs_error *err)

@@ -4,82 +4,7 @@
 
 #include "base/conflict_name.h"
 #include "base/content_type.h"
-#include "base/io.h"
-#include "base/parallel.h"
 #include "shared/locks_internal.h"
-
-#define PIECE_BYTES (8 * AFS_MIB)
-#define DOWNLOADERS 4
-
-int afs_object_look(struct afs_store *store, const char *path, struct afs_object_info *ret,
-		    struct afs_error *err)
-{
-	int rc = afs_store_head(store, path, ret, err);
-
-	if (rc == -ENOENT)
-		*ret = (struct afs_object_info){ 0 };
-	return rc == -ENOENT ? 0 : rc;
-}
-
-struct pieces {
-	struct afs_store *store;
-	const char *path;
-	const struct afs_object_info *version;
-	int fd;
-};
-
-static int get_piece(const struct pieces *pieces, size_t index, GBytes **ret, struct afs_error *err)
-{
-	const struct afs_get get = { index * PIECE_BYTES, PIECE_BYTES, pieces->version->etag };
-	int rc = afs_store_get(pieces->store, pieces->path, &get, ret, NULL, err);
-
-	if (rc == -ENOENT || rc == -ESTALE || rc == -ERANGE)
-		return afs_fail(err, ESTALE, "another client has replaced or removed %s", pieces->path);
-	return rc;
-}
-
-static int for_each_piece(struct pieces pieces, afs_task task, struct afs_error *err)
-{
-	size_t count = (pieces.version->size + PIECE_BYTES - 1) / PIECE_BYTES;
-
-	return count ? afs_parallel(count, DOWNLOADERS, task, &pieces, err) : 0;
-}
-
-static int download_piece(void *arg, size_t index, struct afs_error *err)
-{
-	const struct pieces *pieces = arg;
-	g_autoptr(GBytes) piece = NULL;
-
-	if (get_piece(pieces, index, &piece, err) < 0)
-		return afs_error_result(err);
-	if (afs_pwrite_all(pieces->fd, afs_bytes_of(piece), index * PIECE_BYTES) < 0)
-		return afs_fail_errno(err, "copy %s to the state directory", pieces->path);
-	return 0;
-}
-
-int afs_object_download(struct afs_store *store, const char *path, const struct afs_object_info *version,
-			int fd, struct afs_error *err)
-{
-	return for_each_piece((struct pieces){ store, path, version, fd }, download_piece, err);
-}
-
-static int compare_piece(void *arg, size_t index, struct afs_error *err)
-{
-	const struct pieces *pieces = arg;
-	g_autoptr(GBytes) piece = NULL;
-
-	if (get_piece(pieces, index, &piece, err) < 0)
-		return afs_error_result(err);
-
-	size_t size = g_bytes_get_size(piece);
-	g_autofree void *ours = g_malloc(size);
-
-	if (afs_pread_all(pieces->fd, ours, size, index * PIECE_BYTES) < 0)
-		return afs_fail_errno(err, "read the draft of %s", pieces->path);
-	if (afs_bytes_compare(afs_bytes_of(piece), afs_bytes_at(ours, size)) != 0)
-		return afs_fail(err, ESTALE, "another client has replaced %s", pieces->path);
-	return 0;
-}
 
 /* -ESTALE unless the object has the upload's bytes, as it does when only the answer to an upload was lost. */
 static int check_same(struct afs_store *store, const struct afs_upload *upload, struct afs_object_info *ret,
@@ -93,7 +18,7 @@ static int check_same(struct afs_store *store, const struct afs_upload *upload, 
 		return afs_error_result(err);
 	if (!*ret->etag || ret->size != (uint64_t)st.st_size)
 		return afs_fail(err, ESTALE, "another client has replaced or removed %s", upload->path);
-	return for_each_piece((struct pieces){ store, upload->path, ret, upload->fd }, compare_piece, err);
+	return afs_object_compare(store, upload->path, ret, upload->fd, err);
 }
 
 struct guarded_file {
@@ -138,8 +63,8 @@ static int send_file(struct afs_locks *locks, struct afs_lock *lock, const struc
 		return -ESTALE;
 	}
 	return afs_store_upload(store, upload->path,
-				&(struct afs_source){ read_guarded, &file, (uint64_t)st.st_size, true }, &put, ret,
-				err);
+				&(struct afs_source){ read_guarded, &file, (uint64_t)st.st_size, true }, &put,
+				ret, err);
 }
 
 int afs_upload_exactly(struct afs_locks *locks, struct afs_lock *lock, const struct afs_upload *upload,

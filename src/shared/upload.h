@@ -29,10 +29,3 @@ int afs_upload_or_copy(struct afs_locks *locks, struct afs_lock *lock, const str
 /* Leaves the object alone, and makes a conflict copy unless it has the same bytes. */
 int afs_upload_beside(struct afs_locks *locks, const struct afs_upload *upload, struct afs_uploaded *ret,
 		      struct afs_error *err);
-
-/* A HEAD for which a missing object is no failure, but zeros with an empty ETag. */
-int afs_object_look(struct afs_store *store, const char *path, struct afs_object_info *ret,
-		    struct afs_error *err);
-/* Writes that version of the object into fd. -ESTALE: it has been replaced or removed. */
-int afs_object_download(struct afs_store *store, const char *path, const struct afs_object_info *version,
-			int fd, struct afs_error *err);

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import hashlib
 import os
 import shutil
 import signal
@@ -11,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import linux
-from harness import LoseReply, Status, StripHeader, wait_until
+from harness import Hang, LoseReply, Status, StripHeader, wait_until
 from rig import make_directory
 
 SHORT_LEASE = "lock_lease=2s"
@@ -255,14 +256,33 @@ def test_lost_replies_make_no_conflict_and_no_stuck_lock(share, proxy):
     wait_until(lambda: not share.locks(), "the lock to be released", 5)
 
 
+def uploads_of(proxy, path):
+    return [r.bytes_up for r in proxy.traffic() if (r.method, r.key) == ("PUT", f"data/{path}")]
+
+
 def test_a_shell_redirection_uploads_once_and_never_empties_the_object(share, proxy):
     share.put("file", b"old")
     mount = share.mount(proxy=proxy)
     mount.sh("echo new >file")
-    assert [r.bytes_up > 0 for r in proxy.traffic() if (r.method, r.key) == ("PUT", "data/file")] == [True]
+    assert [size > 0 for size in uploads_of(proxy, "file")] == [True]
     mount.sh(": >file")
     mount.sync()
     assert share.objects() == {"file": b""}
+
+
+@pytest.mark.parametrize("command", ["echo a >new", "/bin/echo a >new", "ls none 2>new || true"])
+def test_a_redirection_to_a_new_file_uploads_once(share, proxy, command):
+    share.mount(proxy=proxy).sh(command)
+    assert len(uploads_of(proxy, "new")) == 1
+    assert share.objects()["new"]
+
+
+@pytest.mark.parametrize("command", [": >new", "/bin/true >new", "touch new"])
+def test_a_new_empty_file_is_stored_when_its_command_ends(share, proxy, command):
+    mount = share.mount(proxy=proxy)
+    proxy.delay_s = 0.1
+    mount.sh(command)
+    assert share.objects() == {"new": b""}
 
 
 def test_an_open_file_follows_a_rename_and_outlives_an_unlink(share):
@@ -289,9 +309,12 @@ def test_a_store_that_ignores_a_condition_is_read_only_unless_one_writer_is_decl
     assert share.objects() == {"file": b"new"}
 
 
-def test_a_large_file_replaced_before_its_first_write_is_not_mixed(share):
+@pytest.mark.parametrize("server_checks", [True, False])
+def test_a_large_file_replaced_before_its_first_write_is_not_mixed(share, proxy, server_checks):
     share.put("large", b"a" * 2 * linux.MIB)
-    writer = Writer(share.mount(), "large")
+    if not server_checks:
+        proxy.inject(StripHeader("If-Match"), method="GET")
+    writer = Writer(share.mount(proxy=proxy), "large")
     assert writer.do("fd = os.open(path, os.O_WRONLY | os.O_APPEND)") == 0
     share.put("large", b"b" * 3 * linux.MIB)
     assert writer.do("os.write(fd, b'tail')") == errno.ESTALE
@@ -334,3 +357,88 @@ def test_a_rename_that_cannot_remove_the_original_shows_the_new_target(share, pr
         assert linux.outcome(os.rename, mount.path / "from", mount.path / "to") == "EIO"
     wait_until(lambda: (mount.path / "to").stat().st_size == len("the new bytes"), "the new target")
     assert mount.sh("cat from to") == "the new bytes" * 2
+
+
+@pytest.mark.parametrize("call", ["os.unlink(path)", "os.rename(path, path + '2')"])
+def test_a_removal_that_is_tried_again_spares_what_was_written_meanwhile(share, proxy, call):
+    share.put("file", b"old")
+    mount = share.mount(proxy=proxy)
+    conditions = []
+
+    def write_meanwhile(request):
+        if request.method == "DELETE":
+            conditions.append(request.headers.get("if-match"))
+            share.put("file", b"theirs")
+        return request.method == "DELETE"
+
+    proxy.inject_if(Status(), write_meanwhile, count=1)
+    assert Writer(mount, "file").do(call) == 0
+    assert conditions == [f'"{hashlib.md5(b"old").hexdigest()}"']
+    assert share.objects()["file"] == b"theirs"
+    assert mount.sh("cat file") == "theirs"
+
+
+@pytest.mark.parametrize(
+    ("refusal", "left"),
+    [
+        (Status(412, "PreconditionFailed"), {"file": b"theirs"}),
+        (Status(412, "PreconditionFailed"), {}),
+        (Status(501, "NotImplemented"), {}),
+    ],
+    ids=["honoured", "misunderstood", "not-implemented"],
+)
+def test_a_server_refuses_the_condition_of_a_removal(share, proxy, refusal, left):
+    share.put("file", b"old")
+    mount = share.mount(proxy=proxy)
+
+    def is_conditional_removal(request):
+        if request.method == "DELETE" and left:
+            share.put("file", left["file"])
+        return request.method == "DELETE" and "if-match" in request.headers
+
+    with proxy.inject_if(refusal, is_conditional_removal) as rule:
+        os.unlink(mount.path / "file")
+    assert (rule.hits, share.objects()) == (1, left)
+
+
+def test_a_removal_under_flock_spares_a_version_written_meanwhile(share):
+    share.put("queue", b"1")
+    writer = Writer(share.mount(), "queue")
+    assert writer.do("lock = open(path); fcntl.flock(lock, fcntl.LOCK_EX); lock.read()") == 0
+    share.put("queue", b"1 2")
+    assert writer.do("os.unlink(path)") == errno.ESTALE
+    assert share.objects() == {"queue": b"1 2"}
+
+
+def test_a_file_that_has_gone_does_not_excuse_the_next_open_from_its_check(share):
+    for name in ("lock", "gone", "guarded"):
+        share.put(name, b"old")
+    mount = share.mount()
+    assert mount.sh("cat gone guarded") == "oldold"
+    share.minio.client.delete(share.bucket, "data/gone")
+    share.put("guarded", b"new")
+    writer = Writer(mount, "")
+    assert writer.do("os.chdir(path); lock = open('lock'); fcntl.flock(lock, fcntl.LOCK_EX)") == 0
+    assert writer.do("open('gone')") == errno.ENOENT
+    assert writer.do("seen = open('guarded').read(); open('seen', 'w').write(seen)") == 0
+    assert share.objects()["seen"] == b"new"
+
+
+def test_a_lock_that_nobody_else_has_had_is_taken_without_reading_it(share, proxy):
+    mount = share.mount(proxy=proxy)
+    proxy.take_traffic()
+    mount.sh("echo a >a; echo b >a; mv a b; rm b")
+    mount.umount()
+    assert {r.method for r in proxy.traffic() if r.key.startswith("_agentfs/locks/")} == {"PUT"}
+    assert not share.locks()
+
+
+def test_a_large_file_goes_up_in_several_parts_at_once(share, proxy, rng):
+    content = rng.randbytes(25 * linux.MIB)
+    mount = share.mount(proxy=proxy)
+    with ThreadPoolExecutor() as pool:
+        with proxy.inject_if(Hang(), lambda r: "partNumber=1" in r.query):
+            written = pool.submit((mount.path / "large").write_bytes, content)
+            wait_until(lambda: any("partNumber=4" in r.query for r in proxy.traffic()), "the last part")
+        written.result()
+    assert share.objects() == {"large": content}

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "base/log.h"
+#include "fs/procfs.h"
 #include "fs/shared/fs.h"
 
 #define RETRY_WAIT_US G_USEC_PER_SEC
@@ -154,11 +155,13 @@ static int check_for_reading(struct afs_shared_op *op, struct afs_node *node)
 static int open_for_reading(struct afs_shared_op *op, struct afs_node *node, struct afs_handle **ret)
 {
 	struct afs_shared_fs *fs = op->fs;
-	void *thread = GINT_TO_POINTER(fuse_req_ctx(op->req)->pid); /* NOLINT(performance-no-int-to-ptr) */
+	void *thread = afs_shared_thread(op);
 
 	g_mutex_lock(&fs->lock);
 	/* The kernel retries only once, and flock must get its file however often that is replaced. */
-	bool is_retry = g_hash_table_remove(fs->retrying, thread);
+	bool is_retry = g_strcmp0(g_hash_table_lookup(fs->retrying, thread), node->path) == 0;
+
+	g_hash_table_remove(fs->retrying, thread);
 	g_mutex_unlock(&fs->lock);
 
 	int rc = is_retry ? 0 : check_for_reading(op, node);
@@ -167,7 +170,7 @@ static int open_for_reading(struct afs_shared_op *op, struct afs_node *node, str
 	if (rc == 0)
 		*ret = handle_new(fs, node, NULL);
 	if (rc == -ESTALE)
-		g_hash_table_add(fs->retrying, thread);
+		g_hash_table_insert(fs->retrying, thread, g_strdup(node->path));
 	if (rc < 0 && rc != -EWOULDBLOCK && !node->handles)
 		afs_node_drop_reading(node);
 	return rc;
@@ -329,14 +332,23 @@ static void on_write(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, const char *d
 		fuse_reply_write(req, size);
 }
 
+/* For `>NEW` a shell opens the file, copies the descriptor and closes the first. Another close will come. */
+static bool is_being_redirected(fuse_req_t req, const struct afs_handle *handle)
+{
+	struct afs_object_info draft = afs_draft_stat(handle->draft);
+
+	return !*draft.etag && draft.size == 0 &&
+	       afs_thread_prints_to(fuse_req_ctx(req)->pid, handle->node->id);
+}
+
 static void on_flush(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, struct fuse_file_info *file)
 {
 	struct afs_shared_op op = afs_shared_op(req);
 	const struct afs_handle *handle = afs_shared_opened(file);
+	int rc = handle->draft && !is_being_redirected(req, handle) ? afs_draft_flush(handle->draft, &op.call)
+								    : 0;
 
-	afs_shared_reply_status(&op, handle->draft ? note_upload(op.fs, handle->node,
-								 afs_draft_flush(handle->draft, &op.call))
-						   : 0);
+	afs_shared_reply_status(&op, note_upload(op.fs, handle->node, rc));
 }
 
 /* Any descriptor of the file will do, as for sync(1). */

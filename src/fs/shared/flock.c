@@ -158,7 +158,7 @@ static void on_flock(fuse_req_t req, G_GNUC_UNUSED fuse_ino_t ino, struct fuse_f
 		rc = take_in_turn(&op, handle, how);
 	if (rc < 0 || (how & LOCK_UN)) {
 		leave(op.fs, handle);
-		afs_lock_release(__atomic_exchange_n(&handle->lock, NULL, __ATOMIC_SEQ_CST));
+		afs_lock_release_and_wait(__atomic_exchange_n(&handle->lock, NULL, __ATOMIC_SEQ_CST));
 	}
 	if (rc == -EBUSY)
 		fuse_reply_err(req, EWOULDBLOCK);

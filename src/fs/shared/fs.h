@@ -59,7 +59,7 @@ struct afs_shared_fs {
 	GHashTable *misses; /* paths that the kernel may remember as missing, to when it forgets them */
 	int64_t misses_swept_ms;
 	GHashTable *handles, *directories; /* those that are open */
-	GHashTable *retrying;              /* threads whose last open gave ESTALE */
+	GHashTable *retrying;              /* from threads whose last open gave ESTALE to its path */
 	GHashTable *flocks;                /* by path: how many share it, or -1 for one alone */
 	_Atomic unsigned flock_waiters;
 	fuse_ino_t last_id;
@@ -102,6 +102,12 @@ static inline int afs_shared_begin_change(const struct afs_shared_op *op)
 	if (!op->fs->drafts)
 		return -EROFS;
 	return op->call.may_wait ? 0 : -EWOULDBLOCK;
+}
+
+/* The caller's key in `retrying`. */
+static inline void *afs_shared_thread(const struct afs_shared_op *op)
+{
+	return GINT_TO_POINTER(fuse_req_ctx(op->req)->pid); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 static inline void *afs_shared_opened(const struct fuse_file_info *file)

@@ -11,6 +11,13 @@ static void reply_entry(struct afs_shared_op *op, const char *path, const struct
 		afs_nodes_forget(op->fs, entry.ino, 1);
 }
 
+/* The kernel does not repeat the open of a name that has gone. */
+static void end_retry(const struct afs_shared_op *op)
+{
+	AFS_LOCKED(&op->fs->lock);
+	g_hash_table_remove(op->fs->retrying, afs_shared_thread(op));
+}
+
 static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
 	struct afs_shared_op op = afs_shared_op(req);
@@ -21,6 +28,7 @@ static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
 	if (rc == -ENOENT && !op.call.err.code) {
 		struct fuse_entry_param miss = afs_nodes_enter_miss(op.fs, path, &found);
 
+		end_retry(&op);
 		fuse_reply_entry(req, &miss);
 	} else if (!afs_shared_failed(&op, rc)) {
 		reply_entry(&op, path, &found);

@@ -68,7 +68,7 @@ void afs_nodes_init(struct afs_shared_fs *fs)
 	fs->misses = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	fs->handles = g_hash_table_new(NULL, NULL);
 	fs->directories = g_hash_table_new_full(NULL, NULL, afs_directory_free, NULL);
-	fs->retrying = g_hash_table_new(NULL, NULL);
+	fs->retrying = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	fs->flocks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	node_new(fs, "", &(struct afs_found){ .listed.is_directory = true })->lookups = 1;
 }
@@ -197,13 +197,10 @@ int afs_shared_ask_store(struct afs_shared_fs *fs, struct afs_call *call, const 
 
 	if (!call->may_wait)
 		return -EWOULDBLOCK;
-
-	int rc = afs_store_head(fs->store, path, &info, &err);
-
-	if (rc < 0 && rc != -ENOENT)
+	if (afs_object_look(fs->store, path, &info, &err) < 0)
 		return afs_fail(&call->err, EIO, "%s", err.msg);
-	afs_shared_note_object(fs, path, rc == 0 ? &info : NULL);
-	return rc == 0;
+	afs_shared_note_object(fs, path, *info.etag ? &info : NULL);
+	return *info.etag != '\0';
 }
 
 bool afs_node_matches(const struct afs_node *node, const struct afs_found *found)
