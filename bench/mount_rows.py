@@ -25,7 +25,7 @@ def tree_rows(fixtures: Fixtures) -> list[Row]:
     untar: Command = ["tar", "xf", fixtures.tar, "--no-same-owner", "--no-same-permissions"]
     return [
         Row("untar", "tar x", untar, intact, writes=True),
-        Row("read", "Read every file", read, intact, needs=["untar"], follows_on=True),
+        Row("read", "Read every file", read, intact, needs=["untar"], follows_on=True, charted=True),
         Row(
             "mount",
             "Mount and first file, cold",
@@ -44,6 +44,7 @@ def tree_rows(fixtures: Fixtures) -> list[Row]:
             needs=["read", "mount"],
             follows_on=True,
             cold=True,
+            charted=True,
         ),
     ]
 

@@ -73,7 +73,9 @@ class MountSuite(Suite):
         if turn > 0:
             has_enough = len(results.of(row.name, peer.name)) >= len(results.of(row.name, Agentfs.name))
             return has_enough or not is_close(peer.name, row.name, results)
-        return not self.options.thorough and is_settled_without(peer.name, row.name, results)
+        if self.options.thorough or row.charted:
+            return False
+        return row.name in peer.hopeless_rows or is_settled_without(peer.name, row.name, results)
 
     def _peer_limit_s(self, peer: type[Peer], results: Results, row: Row) -> float:
         least_s = LONG_ROW_LIMIT_S if row.name in peer.long_rows else PEER_LIMIT_S

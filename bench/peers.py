@@ -20,6 +20,8 @@ class Peer(System):
     preparing_s = 20
     # Slow rows that it can finish, and so is given longer for.
     long_rows: ClassVar[tuple[str, ...]] = ()
+    # Rows that it is given only in a thorough run.
+    hopeless_rows: ClassVar[tuple[str, ...]] = ()
 
 
 class ZeroFS(Peer):
@@ -144,9 +146,13 @@ class Rclone(Peer):
         return not (cache["uploadsQueued"] or cache["uploadsInProgress"])
 
 
-class Goofys(Peer):
-    """close() uploads, so there is nothing left to save."""
+class UploadsOnClose(Peer):
+    """It has nothing left to save. Each file costs it a round trip, which untar is enough to show."""
 
+    hopeless_rows = ("clone", "npm", "pip", "pandas", "uv", "ripgrep", "pnpm", "checkout", "cargo", "build")
+
+
+class Goofys(UploadsOnClose):
     name = "goofys"
 
     def mount_command(self) -> Command:
@@ -156,9 +162,7 @@ class Goofys(Peer):
         ]
 
 
-class S3fs(Peer):
-    """close() uploads, so there is nothing left to save."""
-
+class S3fs(UploadsOnClose):
     name = "s3fs"
 
     def mount_command(self) -> Command:

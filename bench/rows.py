@@ -29,6 +29,7 @@ class Row:
     remounts: bool = False  # begins by mounting again, with empty cache and state
     times_mount: bool = False
     fsync_local: bool = False  # on a new filesystem, where agentfs's fsync stops at the local disk
+    charted: bool = False  # peers take it although no target compares them
     steady: bool = False  # long and bound by the processor, so that one turn is enough
 
 

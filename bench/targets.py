@@ -126,8 +126,8 @@ def contests(row: str) -> list[BeatsPeers]:
 
 
 def is_settled_without(peer: str, row: str, results: Results) -> bool:
-    """Whether the row has targets against peers, and this peer's figure could change none of them."""
-    return bool(contests(row)) and not any(target.depends_on(peer, results) for target in contests(row))
+    """Whether this peer's figure could change none of the row's verdicts."""
+    return not any(target.depends_on(peer, results) for target in contests(row))
 
 
 def is_close(peer: str, row: str, results: Results) -> bool:

@@ -11,8 +11,13 @@ from .commands import Command
 from .rows import Check, Row
 from .work_inputs import SUM_CSV, WorkInputs, without_ccache
 
-DJANGO_APPS = ["basic", "queries", "aggregation", "lookup", "expressions", "many_to_many", "many_to_one"]
-DJANGO_TESTS = 1012
+DJANGO_APPS = [
+    *("admin_changelist", "aggregation", "aggregation_regress", "annotations", "basic", "bulk_create"),
+    *("db_functions", "delete", "expressions", "expressions_case", "expressions_window", "generic_relations"),
+    *("generic_views", "lookup", "many_to_many", "many_to_one", "model_inheritance", "one_to_one"),
+    *("ordering", "prefetch_related", "queries", "select_related", "update"),
+]
+DJANGO_TESTS = 2423
 USES_OPENSSL = r"""
 #include <openssl/ssl.h>
 int main(void) {
