@@ -14,6 +14,7 @@
 
 #define SESSIONS_AT_ONCE 4
 #define COMMITS_AT_ONCE 4
+#define PINS_AT_ONCE 16
 #define READER_BYTES (512 * AFS_MIB) /* only the shares for pages and downloads get used */
 #define PIN_BYTES_MAX 4096
 #define ATTEMPTS 4
@@ -34,6 +35,7 @@ struct check {
 	struct afs_head head;
 	struct afs_reach *reach;
 	GHashTable *openings; /* their numbers */
+	GPtrArray *pins;      /* their keys */
 	GMutex lock;
 	GHashTable *known; /* lock: the session's problems, as a set */
 };
@@ -161,9 +163,10 @@ static int check_files(struct check *check, const struct afs_entry *commit, stru
 	}
 	if (afs_reach_walk(check->reach, &commit->state, err) < 0)
 		return afs_error_result(err);
-	afs_fsck_tree_check(&(struct afs_fsck_tree){
-		fsck->reader, &commit->state, fsck->reach ? NULL : fsck->objects, report_in_tree, &subject });
-	return 0;
+	return afs_fsck_tree_check(&(struct afs_fsck_tree){ fsck->reader, &commit->state,
+							    fsck->reach ? NULL : fsck->objects,
+							    report_in_tree, &subject },
+				   err);
 }
 
 /* The head comes first, and the retained commits follow, newest first. */
@@ -211,14 +214,21 @@ static int read_pin(struct afs_store *store, const char *key, struct afs_commit_
 						      : afs_fail(err, EBADMSG, "the pin %s is damaged", key);
 }
 
-static int check_pin(void *arg, const char *key, const struct afs_object_info *info G_GNUC_UNUSED,
-		     struct afs_error *err)
+static int check_pin(void *arg, size_t index, struct afs_error *err)
 {
 	struct check *check = arg;
+	const char *key = check->pins->pdata[index];
 	struct afs_commit_id pinned;
 	int rc = g_str_has_suffix(key, "/") ? 0 : read_pin(check->store, key, &pinned, err);
 
 	return rc == 0 || rc == -ENOENT ? 0 : report_or_fail(check, 0, err);
+}
+
+static int check_pins(struct check *check, struct afs_error *err)
+{
+	g_clear_pointer(&check->pins, g_ptr_array_unref);
+	return afs_pins_list(check->store, check->session->id, &check->pins, err)
+		       ?: afs_parallel(check->pins->len, PINS_AT_ONCE, check_pin, check, err);
 }
 
 static int check_origin(struct check *check, struct afs_error *err)
@@ -257,27 +267,18 @@ static void check_snapshots(struct check *check)
 /* One that was asked for by name must at least have forks that use its data. */
 static int check_deleted(struct check *check, struct afs_error *err)
 {
-	const char *id = check->session->id;
-	g_autoptr(GPtrArray) pins = NULL;
-
 	if (!check->fsck->config->sessions)
 		return 0;
-	if (afs_pins_list(check->store, id, &pins, err) < 0)
+	if (check_pins(check, err) < 0)
 		return afs_error_result(err);
-	if (!pins->len)
-		return afs_fail_no_session(err, check->store, id);
-	check->session->deleted = true;
-	for (guint i = 0; i < pins->len; i++)
-		if (check_pin(check, pins->pdata[i], NULL, err) < 0)
-			return afs_error_result(err);
-	return 0;
+	check->session->deleted = check->pins->len > 0;
+	return check->session->deleted ? 0 : afs_fail_no_session(err, check->store, check->session->id);
 }
 
 static int check_log(struct check *check, struct afs_error *err)
 {
 	struct afs_fsck_session *session = check->session;
 	g_autofree char *log = afs_session_prefix(session->id, "log");
-	g_autofree char *pins = afs_session_prefix(session->id, "pins");
 
 	g_hash_table_remove_all(check->known);
 	g_ptr_array_set_size(session->problems, 0);
@@ -298,9 +299,7 @@ static int check_log(struct check *check, struct afs_error *err)
 	if (afs_store_list(check->store,
 			   &(struct afs_list){ .prefix = log, .visit = note_opening, .arg = check },
 			   err) < 0 ||
-	    afs_store_list(check->store,
-			   &(struct afs_list){ .prefix = pins, .visit = check_pin, .arg = check }, err) < 0 ||
-	    check_origin(check, err) < 0)
+	    check_pins(check, err) < 0 || check_origin(check, err) < 0)
 		return afs_error_result(err);
 	return afs_parallel(head->retained->len + 1, COMMITS_AT_ONCE, check_commit, check, err);
 }
@@ -349,6 +348,7 @@ static int check_session(void *arg, size_t index, struct afs_error *err)
 		rc = check_log(&check, err);
 	}
 	afs_head_clear(&check.head);
+	g_clear_pointer(&check.pins, g_ptr_array_unref);
 	g_ptr_array_sort(check.session->problems, compare_problems);
 	return rc;
 }

@@ -288,7 +288,7 @@ static void each_record(struct scan *scan, void (*visit)(struct scan *scan, cons
 	int rc;
 
 	afs_cursor_init(&cursor, &scan->view, afs_key(&key, 0, 0), 0);
-	while ((rc = afs_cursor_next(&cursor)) != 0) {
+	while (!scan->view.store_failed && (rc = afs_cursor_next(&cursor)) != 0) {
 		struct lost_range lost;
 
 		if (rc > 0) {
@@ -330,7 +330,7 @@ static void check_totals(struct scan *scan)
 		tree->report(tree->arg, NULL, "directories and their files disagree about links");
 }
 
-void afs_fsck_tree_check(const struct afs_fsck_tree *tree)
+int afs_fsck_tree_check(const struct afs_fsck_tree *tree, struct afs_error *err)
 {
 	g_autoptr(GHashTable) parent_of = g_hash_table_new(NULL, NULL);
 	g_autoptr(GArray) lost = g_array_new(FALSE, FALSE, sizeof(struct lost_range));
@@ -345,4 +345,5 @@ void afs_fsck_tree_check(const struct afs_fsck_tree *tree)
 	if (lost->len || scan.names_less_listings || scan.parents_less_listings)
 		each_record(&scan, name_broken_link);
 	afs_view_release(&scan.view);
+	return scan.view.store_failed ? afs_fail(err, EIO, "%s", scan.call.err.msg) : 0;
 }

@@ -13,4 +13,5 @@ struct afs_fsck_tree {
 	void *arg;
 };
 
-void afs_fsck_tree_check(const struct afs_fsck_tree *tree);
+/* Fails only if the store does, and then what it has reported means nothing. */
+int afs_fsck_tree_check(const struct afs_fsck_tree *tree, struct afs_error *err);

@@ -91,7 +91,7 @@ static int visit_child(void *arg, size_t index, struct afs_error *err)
 		return verdict < 0 ? afs_error_result(err) : 0;
 	if (afs_view_page(&view, parent->page, (uint32_t)index, &page) < 0) {
 		*err = call.err;
-		return fault(reach, err);
+		return view.store_failed ? afs_error_result(err) : fault(reach, err);
 	}
 	if (page->level == 0)
 		return visit_leaf(reach, page, err);

@@ -40,8 +40,12 @@ static int load(struct afs_view *view, const struct afs_ref *ref, struct afs_pag
 		*ret = page;
 		return 0;
 	}
-	if (!view->locked)
-		return afs_reader_fetch_page(view->reader, view->call, ref, parent, ret);
+	if (!view->locked) {
+		int rc = afs_reader_fetch_page(view->reader, view->call, ref, parent, ret);
+
+		view->store_failed |= rc < 0 && !view->call->damaged;
+		return rc;
+	}
 	afs_page_unref(view->missed_parent);
 	view->missed = true;
 	view->missed_ref = *ref;

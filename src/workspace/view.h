@@ -28,6 +28,7 @@ struct afs_view {
 	 * afs_view_fetch_missed() and starts again. */
 	bool locked;
 
+	bool store_failed; /* a page could not be fetched, which says nothing about the page */
 	bool missed;
 	struct afs_ref missed_ref;
 	struct afs_page *missed_parent;

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import linux
+from harness import Status
 
 NO_STORE = {"AGENTFS_STORE": None, "AWS_ENDPOINT_URL": None}
 
@@ -164,6 +165,16 @@ def test_fsck_goes_on_past_a_damaged_page(host, mount):
     pack.write_bytes(content)
     paths = damaged_paths(host, "--data")
     assert 0 < len(paths) < 4000 and all(path.startswith("/dir/") for path in paths)
+
+
+def test_fsck_gives_no_verdict_on_pages_that_the_store_refuses(proxied_host, proxy):
+    mount = proxied_host.mount()
+    mount.sh("seq 1000 | xargs touch")
+    mount.umount()
+    with proxy.inject(Status(403), method="GET", key="/packs/"):
+        done = proxied_host.run("agentfs", "fsck", "--data", status=1)
+    assert "/packs/" in done.stderr
+    assert not done.stdout
 
 
 def test_fsck_checks_the_log(host, mount):
