@@ -12,6 +12,7 @@ libbase_a_SOURCES = \
 	src/base/home.h \
 	src/base/io.c src/base/io.h \
 	src/base/json.c src/base/json.h \
+	src/base/link_text.c src/base/link_text.h \
 	src/base/log.c src/base/log.h \
 	src/base/mount_table.c src/base/mount_table.h \
 	src/base/order.h \

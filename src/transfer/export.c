@@ -2,6 +2,7 @@
 #include "transfer/export.h"
 
 #include "base/git_name.h"
+#include "base/link_text.h"
 
 #define FETCH_STEP_BYTES (32 * AFS_MIB)
 #define FETCH_LEAD_BYTES                                                                                     \
@@ -68,46 +69,35 @@ static bool is_selected(struct planner *planner, const struct afs_walk_entry *en
 	return wanted || g_hash_table_contains(planner->above, entry->path);
 }
 
-static bool is_plain_directory(struct afs_workspace *ws, const char *path)
+struct link {
+	struct afs_workspace *ws;
+	const char *dir, *target; /* the first is absolute */
+	unsigned detours;
+};
+
+static bool is_plain_directory(void *arg, size_t length)
 {
+	struct link *link = arg;
+	g_autofree char *way = g_strndup(link->target, length);
+	g_autofree char *path = g_canonicalize_filename(way, link->dir);
 	g_autofree char *real = NULL;
 	struct afs_error ignored;
 	struct stat st;
 
-	return afs_resolve(ws, path, false, &st, &real, &ignored) == 0 && S_ISDIR(st.st_mode) &&
-	       g_str_equal(real, path);
+	return ++link->detours <= DETOURS_MAX &&
+	       afs_resolve(link->ws, path, false, &st, &real, &ignored) == 0 && S_ISDIR(st.st_mode) &&
+	       g_str_equal(real, path + 1);
 }
 
-/* Judged by the text, so that no other link can change the answer: ".." may only undo a real directory. */
-static bool stays_inside(const struct planner *planner, const struct afs_walk_entry *link, const char *target)
+static bool stays_inside(const struct afs_export_request *request, const struct afs_walk_entry *entry,
+			 const char *target)
 {
-	g_auto(GStrv) names = g_strsplit(target, "/", -1);
-	g_autoptr(GString) here =
-		g_string_new_len(link->path, (gssize)(strlen(link->path) - strlen(link->name)));
-	unsigned depth = link->depth, unchecked = 0, detours = 0;
+	g_autofree char *dir =
+		g_strdup_printf("/%.*s", (int)(strlen(entry->path) - strlen(entry->name)), entry->path);
 
-	for (char **name = names; *name; name++) {
-		if (!**name || g_str_equal(*name, "."))
-			continue;
-		if (!g_str_equal(*name, "..")) {
-			g_string_append_printf(here, "%s/", *name);
-			depth++;
-			unchecked++;
-			continue;
-		}
-		if (depth-- == 0)
-			return false;
-		g_string_truncate(here, here->len - 1);
-		if (unchecked &&
-		    (++detours > DETOURS_MAX || !is_plain_directory(planner->export->request.ws, here->str)))
-			return false;
-		unchecked = 0;
-
-		const char *slash = strrchr(here->str, '/');
-
-		g_string_truncate(here, slash ? (size_t)(slash - here->str) + 1 : 0);
-	}
-	return *target != '/' && (planner->export->request.keep_git || !afs_path_has_git(target));
+	return afs_link_stays_inside(target, entry->depth, is_plain_directory,
+				     &(struct link){ request->ws, dir, target, 0 }) &&
+	       (request->keep_git || !afs_path_has_git(target));
 }
 
 static bool is_fit_name(const struct afs_export_request *request, const char *name)
@@ -233,7 +223,7 @@ static int visit(void *arg, const struct afs_walk_entry *entry, struct afs_error
 		if (afs_path_result(afs_readlink(request->ws, &call, entry->st.st_ino, &target), &call,
 				    entry->path, err) < 0)
 			return afs_error_result(err);
-		if (!request->keep_outside_links && !stays_inside(planner, entry, target))
+		if (!request->keep_outside_links && !stays_inside(request, entry, target))
 			return note(planner, AFS_EXPORT_OUTSIDE_LINK, entry->path);
 	}
 	add_item(planner, entry, target);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/git_name.h"
+#include "base/link_text.h"
 #include "transfer/walk.h"
 
 /* Files and directories that a tool obeys without being asked to, at any depth. */
@@ -50,22 +51,9 @@ static bool is_obeyed(const char *path)
 	return false;
 }
 
-/* A name before ".." may itself be a link, and then there is no telling where ".." leads. */
 static bool may_leave(const char *path, const char *target)
 {
-	g_auto(GStrv) names = g_strsplit(target, "/", 0);
-	bool descended = false;
-	int depth = 0;
-
-	for (; *path; path++)
-		depth += *path == '/';
-	for (char **name = names; *name; name++) {
-		if (!g_str_equal(*name, ".."))
-			descended |= **name && !g_str_equal(*name, ".");
-		else if (descended || --depth < 0)
-			return true;
-	}
-	return *target == '/' || afs_path_has_git(target);
+	return !afs_link_stays_inside(target, afs_path_depth(path), NULL, NULL) || afs_path_has_git(target);
 }
 
 unsigned afs_risks_of(const struct afs_change *change)

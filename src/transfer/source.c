@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "base/link_text.h"
 #include "transfer/git_config.h"
 #include "transfer/source_internal.h"
 #include "transfer/walk.h"
@@ -56,17 +57,10 @@ bool afs_reading_rewrites(const struct afs_reading *reading, const char *path)
 	return afs_path_is_git_config(destination);
 }
 
-/* By its text alone. */
-static bool leads_outside(const char *path, const char *target)
+/* Such links are only counted, so a doubtful one is not. */
+static bool trust_detour(void *arg G_GNUC_UNUSED, size_t length G_GNUC_UNUSED)
 {
-	g_auto(GStrv) names = g_strsplit(target, "/", -1);
-	int depth = 0;
-
-	for (const char *c = path; *c; c++)
-		depth += *c == '/';
-	for (char **name = names; depth >= 0 && *name; name++)
-		depth += g_str_equal(*name, "..") ? -1 : **name && !g_str_equal(*name, ".");
-	return *target == '/' || depth < 0;
+	return true;
 }
 
 static int send_begin(struct afs_reading *reading, struct afs_item item)
@@ -82,7 +76,8 @@ static int send_begin(struct afs_reading *reading, struct afs_item item)
 
 int afs_reading_begin(struct afs_reading *reading, const struct afs_item *item)
 {
-	if (item->kind == AFS_ITEM_SYMLINK && leads_outside(item->path, item->target))
+	if (item->kind == AFS_ITEM_SYMLINK &&
+	    !afs_link_stays_inside(item->target, afs_path_depth(item->path), trust_detour, NULL))
 		afs_reading_note(reading, AFS_NOTE_OUTSIDE_LINK, item->path);
 	if (item->kind != AFS_ITEM_FILE || !afs_reading_rewrites(reading, item->path))
 		return send_begin(reading, *item);

@@ -1,6 +1,6 @@
 # Static, so that it runs in any image. The sanitizers cannot be.
 pkglibexec_PROGRAMS += agentfs-init
-agentfs_init_SOURCES = $(WIRE_FILES) src/base/error.c \
+agentfs_init_SOURCES = $(WIRE_FILES) src/base/error.c src/base/link_text.c \
 	src/sandbox/init/channel.c \
 	src/sandbox/init/child.c \
 	src/sandbox/init/command.c \

@@ -1,5 +1,6 @@
 #include "sandbox/wire/copy_stream.h"
 
+#include "base/link_text.h"
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -265,25 +266,6 @@ static int receive_file(struct walk *walk, int dir_fd, const char *name, struct 
 	return finish_draft(walk, dir_fd, draft, name, rc);
 }
 
-/* A ".." counts only at the start, since after a name it could climb from wherever another link leads. */
-static bool stays_inside(const char *target, unsigned depth)
-{
-	bool descended = false;
-
-	if (*target == '/' || depth == 0)
-		return false;
-	while (*target) {
-		size_t length = strcspn(target, "/");
-
-		if (length != 2 || strncmp(target, "..", 2) != 0)
-			descended |= length != 1 || *target != '.';
-		else if (descended || --depth == 0)
-			return false;
-		target += length + strspn(target + length, "/");
-	}
-	return true;
-}
-
 static bool leaves_out_as_git(struct walk *walk, const char *path)
 {
 	bool is_git = walk->copy->is_git && walk->copy->is_git(path);
@@ -298,7 +280,8 @@ static int receive_link(struct walk *walk, int dir_fd, const char *name, struct 
 
 	if (get_text(walk, target, sizeof(target), item.size) < 0)
 		return afs_error_result(walk->err);
-	if (walk->copy->cautious && !stays_inside(target, walk->depth)) {
+	if (walk->copy->cautious &&
+	    (!walk->depth || !afs_link_stays_inside(target, walk->depth - 1, NULL, NULL))) {
 		walk->copy->skipped++;
 		return walk->depth ? 0
 				   : afs_fail(walk->err, ELOOP, "it is a link to %s: copy that path instead",
