@@ -31,3 +31,9 @@ struct afs_call {
 /* Sleeps on cond for a short while; the caller holds lock and checks its own condition in a loop.
  * -EWOULDBLOCK: call may not wait. -EINTR: it was abandoned. -ETIMEDOUT: deadline_ms has passed. */
 int afs_call_wait(struct afs_call *call, GCond *cond, GMutex *lock, int64_t deadline_ms);
+
+/* Passes rc on, and if it is a plain outcome, describes it in call->err. */
+static inline int afs_call_described(int rc, struct afs_call *call)
+{
+	return rc < 0 && !call->err.code ? afs_fail(&call->err, -rc, "%s", g_strerror(-rc)) : rc;
+}

@@ -1,8 +1,8 @@
 #include "base/system.h"
 #include "lifecycle/doctor_checks.h"
 #include "store/conditions.h"
+#include "workspace/layout.h"
 
-#define OWN_PREFIX "_agentfs/"
 #define MAX_SKEW_S 30
 
 static int note_listed(void *is_listed, G_GNUC_UNUSED const char *key,
@@ -91,7 +91,7 @@ static bool expires_all_old_versions(struct afs_store *store)
 		const struct afs_bucket_rule *rule = &g_array_index(rules, struct afs_bucket_rule, i);
 
 		if (rule->expires_old_versions && !rule->needs_tag &&
-		    g_str_has_prefix(OWN_PREFIX, rule->prefix))
+		    g_str_has_prefix(AFS_OWN_PREFIX, rule->prefix))
 			return true;
 	}
 	return false;
@@ -139,8 +139,8 @@ enum afs_verdict afs_check_expiry_rules(const struct afs_doctor_config *config, 
 	for (guint i = 0; i < rules->len; i++) {
 		const struct afs_bucket_rule *rule = &g_array_index(rules, struct afs_bucket_rule, i);
 		const char *archive = archive_class(rule);
-		bool hits_sessions = g_str_has_prefix(OWN_PREFIX, rule->prefix) ||
-				     g_str_has_prefix(rule->prefix, OWN_PREFIX);
+		bool hits_sessions = g_str_has_prefix(AFS_OWN_PREFIX, rule->prefix) ||
+				     g_str_has_prefix(rule->prefix, AFS_OWN_PREFIX);
 		const char *what = hits_sessions ? "objects that live sessions need" : "plain objects";
 
 		if (rule->needs_tag || (!rule->expires_objects && !archive))

@@ -5,6 +5,7 @@
 
 #include "base/git_name.h"
 #include "base/parallel.h"
+#include "transfer/names.h"
 #include "transfer/trail.h"
 #include "transfer/walk.h"
 #include "workspace/commits.h"
@@ -99,17 +100,6 @@ static int read_trail(struct descent *descent, struct afs_view *view, struct pla
 	return rc;
 }
 
-/* As a filesystem that ignores case and Unicode's form would see it. */
-static char *fold(const char *name)
-{
-	if (g_str_is_ascii(name) || !g_utf8_validate(name, -1, NULL))
-		return g_ascii_strdown(name, -1);
-
-	g_autofree char *folded = g_utf8_casefold(name, -1);
-
-	return g_utf8_normalize(folded, -1, G_NORMALIZE_NFD);
-}
-
 static gboolean is_new(void *name G_GNUC_UNUSED, void *place, void *arg G_GNUC_UNUSED)
 {
 	return !((struct place *)place)->type[OLD];
@@ -125,7 +115,7 @@ static int flag_collisions(struct afs_view *view, struct place *dir)
 	afs_tree_list(&cursor, view, dir->ino[NEW], 0);
 	while ((rc = afs_tree_next_link(&cursor, &link)) > 0) {
 		struct place *place = g_hash_table_lookup(dir->content, link.name);
-		char *folded = fold(link.name);
+		char *folded = afs_name_fold(link.name);
 		void *other = NULL;
 
 		if (g_hash_table_lookup_extended(first, folded, NULL, &other)) {

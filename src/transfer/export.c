@@ -1,12 +1,10 @@
-/* What may leave a workspace, and the pace at which it is fetched. */
+/* What may leave a workspace. */
 #include "transfer/export.h"
 
 #include "base/git_name.h"
 #include "base/link_text.h"
+#include "transfer/names.h"
 
-#define FETCH_STEP_BYTES (32 * AFS_MIB)
-#define FETCH_LEAD_BYTES                                                                                     \
-	(40 * AFS_MIB) /* as stored, so that files which compress well are fetched further ahead */
 /* Each "name/.." in a link costs a lookup of the whole path. */
 #define DETOURS_MAX 4
 /* libarchive takes a moment to pass over each gibibyte of a hole. */
@@ -107,23 +105,7 @@ static bool is_fit_name(const struct afs_export_request *request, const char *na
 	/* Many readers of zip files take a backslash for a slash, and "..\" would lead them outside. */
 	if (request->kind == AFS_EXPORT_ZIP)
 		return !strchr(name, '\\');
-	if (request->kind != AFS_EXPORT_OBJECTS)
-		return true;
-	/* A listing is XML, which cannot hold these. */
-	for (const char *c = name; *c; c++)
-		if (g_ascii_iscntrl(*c))
-			return false;
-	return g_utf8_validate(name, -1, NULL);
-}
-
-static char *fold(const char *name)
-{
-	if (g_str_is_ascii(name) || !g_utf8_validate(name, -1, NULL))
-		return g_ascii_strdown(name, -1);
-
-	g_autofree char *lower = g_utf8_casefold(name, -1);
-
-	return g_utf8_normalize(lower, -1, G_NORMALIZE_NFD);
+	return request->kind != AFS_EXPORT_OBJECTS || !afs_why_unfit_for_key(name);
 }
 
 static bool is_bare_repository(struct afs_workspace *ws, const char *head, size_t dir_length)
@@ -142,7 +124,7 @@ static bool is_bare_repository(struct afs_workspace *ws, const char *head, size_
 static void warn(struct planner *planner, const struct afs_walk_entry *entry)
 {
 	size_t dir_length = strlen(entry->path) - strlen(entry->name);
-	g_autofree char *folded = fold(entry->name);
+	g_autofree char *folded = afs_name_fold(entry->name);
 
 	if (!g_hash_table_add(planner->folded,
 			      g_strdup_printf("%.*s%s", (int)dir_length, entry->path, folded)))
@@ -297,48 +279,4 @@ void afs_export_free(struct afs_export *export)
 	g_array_unref(export->items);
 	g_string_chunk_free(export->texts);
 	g_free(export);
-}
-
-static void fetch_next_step(struct afs_export *export)
-{
-	g_autoptr(GArray) inodes = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	uint64_t end = afs_export_item(export, export->fetched_items)->position + FETCH_STEP_BYTES;
-
-	for (; export->fetched_items < export->items->len; export->fetched_items++) {
-		struct afs_export_item *item =
-			&g_array_index(export->items, struct afs_export_item, export->fetched_items);
-		uint64_t ino = item->st.st_ino;
-
-		if (item->position >= end)
-			break;
-		item->fetched_before = export->fetched_bytes;
-		if (S_ISREG(item->st.st_mode) && !item->original)
-			g_array_append_val(inodes, ino);
-	}
-	export->fetched_bytes += afs_fetch_files(export->request.ws, &(struct afs_call){ .may_wait = true },
-						 (const uint64_t *)inodes->data, inodes->len, UINT64_MAX);
-}
-
-struct afs_file_stream afs_export_open(struct afs_export *export, size_t index)
-{
-	const struct afs_export_item *item = afs_export_item(export, index);
-	AFS_LOCKED(&export->lock);
-
-	while (export->fetched_items < export->items->len &&
-	       (export->fetched_items <= index ||
-		export->fetched_bytes < item->fetched_before + FETCH_LEAD_BYTES))
-		fetch_next_step(export);
-	return (struct afs_file_stream){ .ws = export->request.ws, .path = item->path, .st = item->st };
-}
-
-void afs_export_count(struct afs_export *export, uint64_t files, uint64_t bytes)
-{
-	if (!export->request.progress)
-		return;
-
-	AFS_LOCKED(&export->lock);
-
-	export->files_done += files;
-	export->bytes_done += bytes;
-	export->request.progress(export->request.arg, export->files_done, export->bytes_done);
 }

@@ -114,13 +114,9 @@ uint64_t afs_ingest_total(const struct afs_ingest *ingest)
 /* Gives a failure its message, if it has none, and the item's path. */
 static int describe(struct afs_ingest *ingest, int rc)
 {
-	struct afs_error *err = &ingest->call->err;
-
-	if (rc >= 0)
+	if (afs_call_described(rc, ingest->call) >= 0)
 		return 0;
-	if (!err->code)
-		afs_error_set(err, -rc, 0, "%s", g_strerror(-rc));
-	return afs_wrap(err, "%.200s", ingest->item.path ?: ingest->directory->str);
+	return afs_wrap(&ingest->call->err, "%.200s", ingest->item.path ?: ingest->directory->str);
 }
 
 static bool is_new(const struct afs_ingest *ingest, const struct stat *st)

@@ -1,6 +1,7 @@
 #include "transfer/objects.h"
 
 #include "base/parallel.h"
+#include "workspace/layout.h"
 
 #define FETCHERS 32
 #define PIECE_BYTES (4 * AFS_MIB)
@@ -112,7 +113,7 @@ static int visit(void *arg, const char *key, const struct afs_object_info *info,
 
 	const char *path = key + strlen(objects->prefix);
 
-	if (!*path || g_str_has_prefix(path, "_agentfs/") || strstr(path, "/_agentfs/"))
+	if (!*path || g_str_has_prefix(path, AFS_OWN_PREFIX) || strstr(path, "/" AFS_OWN_PREFIX))
 		return 0;
 
 	int rc = objects->want(objects->arg, path, info, err);

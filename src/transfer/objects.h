@@ -20,4 +20,13 @@ struct afs_objects {
 	void *arg;
 };
 
+/* An object has neither modes nor a file's time, so these stand in. */
+#define AFS_OBJECT_FILE_MODE 0644
+#define AFS_OBJECT_DIRECTORY_MODE 0755
+
+static inline struct timespec afs_object_mtime(const struct afs_object_info *info)
+{
+	return (struct timespec){ info->modified_ms / 1000, info->modified_ms % 1000 * 1000000 };
+}
+
 int afs_objects_fetch(const struct afs_objects *objects, struct afs_error *err);

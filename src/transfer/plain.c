@@ -45,11 +45,6 @@ void afs_plain_free(struct afs_plain *plain)
 	g_free(plain);
 }
 
-int afs_plain_described(int rc, struct afs_call *call)
-{
-	return rc < 0 && !call->err.code ? afs_fail(&call->err, -rc, "%s", g_strerror(-rc)) : rc;
-}
-
 bool afs_plain_is_general(int rc)
 {
 	return rc == -EAGAIN || rc == -ETIMEDOUT || rc == -EINTR || rc == -ECANCELED || rc == -ENXIO ||

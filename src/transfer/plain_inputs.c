@@ -5,8 +5,6 @@
 #include "transfer/objects.h"
 #include "transfer/plain_internal.h"
 
-#define FILE_MODE 0644
-#define DIRECTORY_MODE 0755
 /* An object that cannot be read ends a fetch, and the next goes on without it. */
 #define FETCHES_MAX 16
 
@@ -84,7 +82,7 @@ static void add_folders(GHashTable *folders, const char *path)
 /* Passes on only a failure that would stop every object. */
 static int set_aside(struct intake *intake, const char *path, int rc, struct afs_call *call)
 {
-	if (afs_plain_described(rc, call) >= 0 || afs_plain_is_general(rc))
+	if (afs_call_described(rc, call) >= 0 || afs_plain_is_general(rc))
 		return MIN(rc, 0);
 	afs_plain_problem_add(intake->plain, intake->problems, path, 0, call->err.msg);
 	call->err.code = 0;
@@ -260,13 +258,13 @@ static int begin(struct intake *intake, const char *path, const struct afs_objec
 
 	intake->replaces = rc > 0;
 	intake->displaced = false;
-	intake->mtime = (struct timespec){ info->modified_ms / 1000, info->modified_ms % 1000 * 1000000 };
+	intake->mtime = afs_object_mtime(info);
 	if (rc == 0)
 		rc = find_room(intake, path, directory, &place);
 	if (rc < 0)
 		return rc;
 
-	struct stat st = { .st_mode = directory ? DIRECTORY_MODE : FILE_MODE };
+	struct stat st = { .st_mode = directory ? AFS_OBJECT_DIRECTORY_MODE : AFS_OBJECT_FILE_MODE };
 
 	/* What is there already keeps its mode. */
 	if (directory || intake->replaces)
@@ -411,7 +409,7 @@ int afs_plain_take_in(struct afs_plain *plain, struct afs_call *call, const stru
 				 .doubtful = doubtful,
 				 .wanted = wanted,
 				 .problems = problems };
-	int rc = listed ? afs_plain_described(take_listed(&intake, observer), call)
+	int rc = listed ? afs_call_described(take_listed(&intake, observer), call)
 			: afs_fail(&call->err, plain->early.err.code, "%s", plain->early.err.msg);
 
 	if (rc < 0)
@@ -429,14 +427,14 @@ int afs_plain_inputs(struct afs_plain *plain, struct afs_call *call, GHashTable 
 	int rc = afs_plain_record_paths(plain->ws, call, "", &paths);
 
 	if (rc < 0)
-		return afs_plain_described(rc, call);
+		return afs_call_described(rc, call);
 	g_hash_table_iter_init(&iter, paths);
 	for (void *path; g_hash_table_iter_next(&iter, &path, NULL);) {
 		struct afs_plain_record record;
 
 		rc = afs_plain_record_get(plain->ws, call, path, &record);
 		if (rc < 0)
-			return afs_plain_described(rc, call);
+			return afs_call_described(rc, call);
 		if (*record.etag && !g_str_has_prefix(path, AFS_OUTPUT_PREFIX))
 			g_hash_table_insert(inputs, g_strconcat(plain->prefix, path, NULL),
 					    g_strdup(record.etag));

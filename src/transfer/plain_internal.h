@@ -42,8 +42,6 @@ static inline struct afs_call afs_plain_task_call(const struct afs_call *call)
 
 /* -EINTR once the call is abandoned. */
 int afs_plain_check_wanted(struct afs_call *call);
-/* Passes rc on, and if it is a plain outcome of the workspace, describes it in call->err. */
-int afs_plain_described(int rc, struct afs_call *call);
 /* Whether a failure is the store's or the session's, so that the next file would fare no better. */
 bool afs_plain_is_general(int rc);
 

@@ -3,6 +3,7 @@
 #include "base/content_type.h"
 #include "base/parallel.h"
 #include "base/system.h"
+#include "transfer/names.h"
 #include "transfer/plain_internal.h"
 
 #define SETTLE_MS 5000
@@ -12,7 +13,6 @@
 /* An object has no holes, and making one costs nothing. */
 #define HOLES_MAX_GIB 1
 #define PUT_ATTEMPTS 3
-#define STAT_BLOCK_BYTES 512
 
 /* A path whose object may have to change. */
 struct job {
@@ -42,14 +42,9 @@ static const char *why_unfit(const struct afs_walk_entry *entry)
 {
 	if (strlen(entry->path) > AFS_PLAIN_PATH_MAX)
 		return "its path is too long for a key";
-	if (!g_utf8_validate(entry->path, -1, NULL))
-		return "a key must be UTF-8";
-	for (const char *c = entry->path; *c; c++)
-		if (g_ascii_iscntrl(*c))
-			return "a key may not have control characters";
-	if (entry->st.st_size - entry->st.st_blocks * STAT_BLOCK_BYTES > (off_t)(HOLES_MAX_GIB * AFS_GIB))
+	if ((uint64_t)entry->st.st_size - afs_data_bytes(&entry->st) > HOLES_MAX_GIB * AFS_GIB)
 		return "it has more than " G_STRINGIFY(HOLES_MAX_GIB) " GiB of holes";
-	return NULL;
+	return afs_why_unfit_for_key(entry->path);
 }
 
 static bool has_settled(const struct pass *pass, const struct job *job)
@@ -291,7 +286,7 @@ static int run_job(void *arg, size_t index, struct afs_error *err)
 	struct pass *pass = arg;
 	struct job *job = &g_array_index(pass->jobs, struct job, index);
 	struct afs_call call = afs_plain_task_call(pass->call);
-	int rc = afs_plain_described(afs_plain_check_wanted(&call) ?: pass->step(pass, &call, job), &call);
+	int rc = afs_call_described(afs_plain_check_wanted(&call) ?: pass->step(pass, &call, job), &call);
 
 	if (afs_plain_is_general(rc))
 		return afs_fail(err, -rc, "%s", call.err.msg);
@@ -351,7 +346,7 @@ static int publish(struct afs_plain *plain, struct afs_call *call, bool backgrou
 
 	g_array_set_clear_func(jobs, job_clear);
 
-	int rc = afs_plain_described(run_pass(&pass), call);
+	int rc = afs_call_described(run_pass(&pass), call);
 
 	if (rc < 0)
 		afs_plain_problem_add(plain, problems, "", 0, call->err.msg);
@@ -382,7 +377,7 @@ int afs_plain_is_published(struct afs_plain *plain, struct afs_call *call)
 
 	g_array_set_clear_func(jobs, job_clear);
 
-	int rc = afs_plain_described(plan(&pass), call);
+	int rc = afs_call_described(plan(&pass), call);
 
 	g_clear_pointer(&pass.orphaned, g_hash_table_unref);
 	return rc < 0 ? rc : !jobs->len && !problems->len;
@@ -395,5 +390,5 @@ int afs_plain_has_output(struct afs_plain *plain, struct afs_call *call)
 	int rc = find_output(plain->ws, call, &st)
 			 ?: afs_plain_record_paths(plain->ws, call, AFS_OUTPUT_PREFIX, &paths);
 
-	return paths ? g_hash_table_size(paths) > 0 : afs_plain_described(rc, call);
+	return paths ? g_hash_table_size(paths) > 0 : afs_call_described(rc, call);
 }

@@ -20,8 +20,8 @@ static int take(void *arg, const char *key, const struct afs_object_info *info, 
 	bool is_dir = g_str_has_suffix(key, "/");
 	struct afs_item item = { .kind = is_dir ? AFS_ITEM_DIRECTORY : AFS_ITEM_FILE,
 				 .path = path,
-				 .mode = is_dir ? 0755 : 0644,
-				 .mtime = { info->modified_ms / 1000, info->modified_ms % 1000 * 1000000 },
+				 .mode = is_dir ? AFS_OBJECT_DIRECTORY_MODE : AFS_OBJECT_FILE_MODE,
+				 .mtime = afs_object_mtime(info),
 				 .size = info->size };
 
 	if (rc == 0 && offset == 0)
