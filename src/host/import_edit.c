@@ -15,7 +15,8 @@ static int undo(struct afs_edit *edit, uint64_t before)
 	if (!edit->observer && afs_workspace_rollback(edit->ws, &edit->call, at, NULL, &previous) == 0)
 		return afs_fail(&edit->call.err, cause.code, "%s", cause.msg);
 	return afs_fail(&edit->call.err, cause.code,
-			"%.300s; the files before it are in, and 'agentfs rollback %s@%s' undoes that",
+			"%.300s; the files before it are in, and 'agentfs rollback %s@%s' undoes that and "
+			"all else since",
 			cause.msg, edit->session, at);
 }
 

@@ -105,6 +105,21 @@ static char *find_git_dir(const char *dir)
 						     : follow_pointer(dir, ".git", GITDIR_PREFIX);
 }
 
+/* What one of git's configuration files gives as core.excludesFile, or NULL. */
+static char *excludes_file_of(const char *dir, const char *name)
+{
+	g_autofree char *path = g_build_filename(dir, name, NULL), *file = NULL;
+	git_config *config = NULL;
+	git_buf value = { 0 };
+
+	if (g_file_test(path, G_FILE_TEST_IS_REGULAR) && git_config_open_ondisk(&config, path) == 0 &&
+	    git_config_get_string_buf(&value, config, "core.excludesFile") == 0)
+		file = g_strdup(value.ptr);
+	git_buf_dispose(&value);
+	git_config_free(config);
+	return file ? afs_expand_home(file) : NULL;
+}
+
 static int start_repository(struct afs_checkout *checkout, const char *dir, const char *git_dir,
 			    struct afs_error *err)
 {
@@ -118,10 +133,11 @@ static int start_repository(struct afs_checkout *checkout, const char *dir, cons
 
 	g_autofree char *common_dir = follow_pointer(git_dir, "commondir", "");
 	g_autofree char *exclude = g_build_filename(common_dir ?: git_dir, "info", "exclude", NULL);
+	g_autofree char *own = excludes_file_of(common_dir ?: git_dir, "config");
+	g_autofree char *rules = g_canonicalize_filename(own ?: checkout->user_rules, dir);
 
 	repository->index_path = g_build_filename(git_dir, "index", NULL);
-	return add_rules(repository, "", checkout->user_rules, true, err)
-		       ?: add_rules(repository, "", exclude, true, err);
+	return add_rules(repository, "", rules, true, err) ?: add_rules(repository, "", exclude, true, err);
 }
 
 static const char *inside(const struct repository *repository, const char *path)
@@ -179,21 +195,6 @@ int afs_checkout_ignores(struct afs_checkout *checkout, const char *path, bool i
 		return rc;
 	rc = is_tracked(level->repository, inside(level->repository, path), err);
 	return rc < 0 ? rc : !rc;
-}
-
-/* What one of git's configuration files gives as core.excludesFile, or NULL. */
-static char *excludes_file_of(const char *dir, const char *name)
-{
-	g_autofree char *path = g_build_filename(dir, name, NULL), *file = NULL;
-	git_config *config = NULL;
-	git_buf value = { 0 };
-
-	if (git_config_open_ondisk(&config, path) == 0 &&
-	    git_config_get_string_buf(&value, config, "core.excludesFile") == 0)
-		file = g_strdup(value.ptr);
-	git_buf_dispose(&value);
-	git_config_free(config);
-	return file ? afs_expand_home(file) : NULL;
 }
 
 static char *find_user_rules(void)

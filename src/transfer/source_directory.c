@@ -107,6 +107,15 @@ static int send_run(struct walk *walk, int fd, uint64_t start, uint64_t end)
 	return rc;
 }
 
+/* What was cut off a file meanwhile looks like a hole, and would go in as zeros. */
+static int check_not_shrunk(struct walk *walk, int fd, const struct stat *st)
+{
+	struct stat now;
+
+	errno = ENODATA;
+	return fstat(fd, &now) < 0 || now.st_size < st->st_size ? fail_to_read(walk) : 0;
+}
+
 static int send_data(struct walk *walk, int fd, const struct stat *st)
 {
 	int rc = 0;
@@ -117,7 +126,7 @@ static int send_data(struct walk *walk, int fd, const struct stat *st)
 		start = lseek(fd, end, SEEK_DATA);
 		end = start < 0 ? start : lseek(fd, start, SEEK_HOLE);
 		if (end < 0)
-			return errno == ENXIO ? 0 : fail_to_read(walk);
+			return errno == ENXIO ? check_not_shrunk(walk, fd, st) : fail_to_read(walk);
 		rc = send_run(walk, fd, (uint64_t)start, (uint64_t)MIN(end, st->st_size));
 	}
 	return rc;

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import trees
-from harness import wait_until
+from harness import Hang, wait_until
 from linux import GIB, MIB
 from rig import make_directory
 
@@ -306,3 +306,29 @@ def test_from_a_prefix(rig, s3_store, minio, source):
     top = host.mount().path
     assert {name: (top / name).read_bytes() for name in names(top)} == files
     assert "no object" in host.run("agentfs", "import", "work", f"s3://{bucket}/none", status=1).stderr
+
+
+def test_a_repositorys_own_ignore_file_replaces_the_users(host, source):
+    sh(
+        host,
+        source,
+        """
+        git init -q; echo secret > .git/mine; echo wanted > ~/ignores; touch secret wanted
+        git config core.excludesFile .git/mine; git config --global core.excludesFile '~/ignores'
+        """,
+    )
+    assert sh(host, source, "git ls-files -o --exclude-standard") == "wanted\n"
+    host.run("agentfs", "import", "work", source)
+    assert sorted(os.listdir(host.mount().path)) == [".git", "wanted"]
+
+
+def test_a_file_that_shrinks_while_it_is_read_fails_the_import(proxied_host, proxy, source):
+    """The import reads no more than its socket holds until the session is open."""
+    with open(source / "sparse", "wb") as file:
+        file.write(os.urandom(4 << 20))
+        file.truncate(64 << 20)
+    with proxy.inject(Hang(), key="/log/") as hung:
+        process = proxied_host.start("agentfs", "import", "work", source)
+        wait_until(lambda: hung.hits, "the session to be opened")
+        os.truncate(source / "sparse", 4 << 20)
+    assert process.wait() == 1
