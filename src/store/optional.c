@@ -1,6 +1,4 @@
 /* The operations that a store may lack, and what they mean for one that does. */
-#include <sys/stat.h>
-
 #include "store/retry.h"
 
 int64_t afs_store_credentials_expiry_ms(struct afs_store *store)
@@ -41,24 +39,6 @@ int afs_store_upload(struct afs_store *store, const char *key, const struct afs_
 	return afs_store_put(store, key, afs_bytes_at(whole->str, whole->len), put, ret_info, err);
 }
 
-static ssize_t read_fd(void *fd, void *buffer, size_t size, struct afs_error *err)
-{
-	ssize_t got = TEMP_FAILURE_RETRY(read(*(int *)fd, buffer, size));
-
-	return got < 0 ? afs_fail_errno(err, "read what is to be uploaded") : got;
-}
-
-int afs_store_upload_fd(struct afs_store *store, const char *key, int fd, const struct afs_put *put,
-			struct afs_object_info *ret_info, struct afs_error *err)
-{
-	struct stat st;
-
-	if (fstat(fd, &st) < 0)
-		return afs_fail_errno(err, "read what is to be uploaded");
-	return afs_store_upload(store, key, &(struct afs_source){ read_fd, &fd, (uint64_t)st.st_size, false },
-				put, ret_info, err);
-}
-
 static int remove_if_current(struct afs_store *store, const char *key, char **etag, struct afs_error *err)
 {
 	struct afs_object_info now;
@@ -70,7 +50,7 @@ static int remove_if_current(struct afs_store *store, const char *key, char **et
 	if (!g_str_equal(now.etag, *etag))
 		return afs_fail(err, ESTALE, "another client has replaced %s", key);
 	return store->ops->remove_if_match ? store->ops->remove_if_match(store, key, *etag, err)
-					   : afs_store_remove(store, &key, 1, err);
+					   : afs_store_remove_key(store, key, err);
 }
 
 int afs_store_remove_version(struct afs_store *store, const char *key, const char *etag,

@@ -193,9 +193,6 @@ int64_t afs_store_credentials_expiry_ms(struct afs_store *store);
  * leaves the key as it was, or wholly replaced. */
 int afs_store_upload(struct afs_store *store, const char *key, const struct afs_source *source,
 		     const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err);
-/* The same, from fd's position to its end. fd may be a pipe. */
-int afs_store_upload_fd(struct afs_store *store, const char *key, int fd, const struct afs_put *put,
-			struct afs_object_info *ret_info, struct afs_error *err);
 /* Removes the object if it has that ETag or, given NULL, the first that it is found to have. Every attempt
  * looks first and then sends the condition too, which some servers ignore: on those, what is written between
  * the two requests is removed. -ESTALE: another version is there, and stays. */

@@ -41,13 +41,22 @@ static int put_packs(const char *const *keys, size_t count, struct afs_error *er
 	return rc;
 }
 
+static ssize_t read_fd(void *fd, void *buffer, size_t size, struct afs_error *err)
+{
+	ssize_t got = TEMP_FAILURE_RETRY(read(*(int *)fd, buffer, size));
+
+	return got < 0 ? afs_fail_errno(err, "read what is to be uploaded") : got;
+}
+
 static int upload(const char *key, const char *path, struct afs_error *err)
 {
 	AFS_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+	struct afs_source source = { read_fd, &fd, (uint64_t)MAX(lseek(fd, 0, SEEK_END), 0), 0 };
 
-	return afs_store_upload_fd(store, key, fd,
-				   &(struct afs_put){ .create_only = true, .content_type = "text/plain" },
-				   NULL, err);
+	lseek(fd, 0, SEEK_SET);
+	return afs_store_upload(store, key, &source,
+				&(struct afs_put){ .create_only = true, .content_type = "text/plain" }, NULL,
+				err);
 }
 
 static int print_object(const char *key, const struct afs_get *get, struct afs_error *err)

@@ -453,17 +453,10 @@ static void test_open_uploads_can_be_listed_and_aborted(void **state)
 	assert_int_equal(sweep_uploads(store, ""), 0);
 }
 
-static void test_an_upload_from_a_pipe(void **state)
+static void test_a_small_upload_of_unknown_size(void **state)
 {
-	struct afs_error err;
-	int ends[2];
-
-	assert_int_equal(pipe(ends), 0);
-	assert_int_equal(write(ends[1], "piped", 5), 5);
-	close(ends[1]);
-	expect_rc(afs_store_upload_fd(*state, "key", ends[0], &(struct afs_put){ 0 }, NULL, &err), 0, &err);
-	close(ends[0]);
-	expect_content(*state, "key", "piped");
+	expect_upload(*state, &(struct pattern){ .size = 5 }, (struct afs_put){ 0 }, 0);
+	assert_int_equal(head_of(*state, "out/a b+c").size, 5);
 }
 
 static void test_a_change_of_class(void **state)
@@ -535,7 +528,7 @@ int main(int argc, char **argv)
 		ON_NEW_STORE(test_an_upload_in_parts),
 		ON_NEW_STORE(test_an_upload_keeps_its_conditions),
 		ON_NEW_STORE(test_open_uploads_can_be_listed_and_aborted),
-		ON_NEW_STORE(test_an_upload_from_a_pipe),
+		ON_NEW_STORE(test_a_small_upload_of_unknown_size),
 		ON_NEW_STORE(test_a_change_of_class),
 		ON_NEW_STORE(test_surviving_versions),
 	};
