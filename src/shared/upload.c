@@ -62,9 +62,10 @@ static int send_file(struct afs_locks *locks, struct afs_lock *lock, const struc
 	} else if (!g_str_equal(found.etag, upload->etag)) {
 		return -ESTALE;
 	}
-	return afs_store_upload(store, upload->path,
-				&(struct afs_source){ read_guarded, &file, (uint64_t)st.st_size, true }, &put,
-				ret, err);
+	return afs_store_upload(
+		store, upload->path,
+		&(struct afs_source){ read_guarded, &file, (uint64_t)st.st_size, AFS_EXTRA_PART_BYTES }, &put,
+		ret, err);
 }
 
 int afs_upload_exactly(struct afs_locks *locks, struct afs_lock *lock, const struct afs_upload *upload,

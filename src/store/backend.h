@@ -11,8 +11,6 @@ int afs_store_check_running(const struct afs_store *store, struct afs_error *err
 /* -EINVAL or -ENAMETOOLONG for a key that could name something outside the store, or that S3 cannot hold. */
 int afs_store_check_key(const char *key, struct afs_error *err);
 
-#define AFS_PART_SIZE (8 * AFS_MIB)
-
 /* Reads until buffer is full or the source ends. Returns how many bytes that was. */
 ssize_t afs_source_fill(const struct afs_source *source, void *buffer, size_t size, struct afs_error *err);
 /* An empty array that owns its struct afs_bucket_rule. */

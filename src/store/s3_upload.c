@@ -8,7 +8,6 @@
 #include "base/system.h"
 
 #define MAX_PARTS 10000
-#define MAX_EXTRA_PART_BYTES (64 * AFS_MIB)
 #define MAX_UPLOAD_SIZE (5120 * AFS_GIB)
 /* Lets an upload recognise its object after the answer to its completion was lost. */
 #define MARK_HEADER "x-amz-meta-agentfs-upload"
@@ -133,15 +132,16 @@ static int send_parts(void *arg, size_t sender, struct afs_error *err)
 	return (int)size;
 }
 
-/* Counts the extra senders' buffers against the store's allowance. */
+/* Counts the extra senders' buffers against the source's allowance. */
 static unsigned reserve_extra_senders(const struct upload *upload)
 {
-	uint64_t wanted = upload->source->is_parallel ? upload->source->expected_size / upload->part_size : 0;
+	uint64_t wanted = upload->source->expected_size / upload->part_size;
 	_Atomic uint64_t *held = &upload->s3->extra_part_bytes;
 	unsigned count = 0;
 
 	for (; count < wanted; count++)
-		if (atomic_fetch_add(held, upload->part_size) + upload->part_size > MAX_EXTRA_PART_BYTES) {
+		if (atomic_fetch_add(held, upload->part_size) + upload->part_size >
+		    upload->source->extra_bytes) {
 			*held -= upload->part_size;
 			break;
 		}
@@ -216,7 +216,7 @@ static int send_all(struct upload *upload, struct afs_object_info *info, struct 
 	int rc = afs_parallel(1 + extra, 1 + extra, send_parts, upload, err);
 
 	upload->s3->extra_part_bytes -= extra * upload->part_size;
-	if (rc < 0 || (source->is_parallel && source->read(source->arg, upload->first_part, 1, err) < 0))
+	if (rc < 0 || (source->extra_bytes && source->read(source->arg, upload->first_part, 1, err) < 0))
 		return afs_error_result(err);
 	return complete(upload, info, err);
 }

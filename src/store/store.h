@@ -55,6 +55,9 @@ struct afs_list {
 	void *arg;
 };
 
+#define AFS_PART_SIZE (8 * AFS_MIB)
+#define AFS_EXTRA_PART_BYTES (64 * AFS_MIB) /* enough to fill a fast link */
+
 /* The content of an upload, read once from start to end. */
 struct afs_source {
 	/* Returns how many bytes it put in buffer, 0 at the end, or a negative errno that it has put in err.
@@ -62,9 +65,10 @@ struct afs_source {
 	ssize_t (*read)(void *arg, void *buffer, size_t size, struct afs_error *err);
 	void *arg;
 	uint64_t expected_size; /* 0 if unknown, which limits an object in S3 to 78 GiB */
-	/* Parts may be sent side by side. read then runs on any thread, one call at a time, and once more
-	 * when all parts are in. */
-	bool is_parallel;
+	/* Unless this is 0, parts go side by side, as long as the store's uploads hold no more than this
+	 * beyond one part each. read then runs on any thread, one call at a time, and once more when all
+	 * parts are in. */
+	uint64_t extra_bytes;
 };
 
 /* A multipart upload that was neither completed nor aborted. It may still be running. */
@@ -189,8 +193,7 @@ struct afs_store_stats afs_store_read_stats(struct afs_store *store);
 int64_t afs_store_credentials_expiry_ms(struct afs_store *store);
 
 /* A put of any size that holds one part in memory: 8 MiB, or a 10,000th of the expected size if that is more.
- * A store's parallel uploads hold 64 MiB more between them. The conditions are judged at the end. A failure
- * leaves the key as it was, or wholly replaced. */
+ * The conditions are judged at the end. A failure leaves the key as it was, or wholly replaced. */
 int afs_store_upload(struct afs_store *store, const char *key, const struct afs_source *source,
 		     const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err);
 /* Removes the object if it has that ETag or, given NULL, the first that it is found to have. Every attempt

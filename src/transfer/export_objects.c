@@ -20,7 +20,8 @@ static int upload(void *arg, size_t index, struct afs_error *err)
 		return 0;
 
 	struct afs_file_stream stream = afs_export_open(destination->export, index);
-	struct afs_source source = { afs_file_stream_read, &stream, (uint64_t)item->st.st_size, false };
+	struct afs_source source = { afs_file_stream_read, &stream, (uint64_t)item->st.st_size,
+				     AFS_EXTRA_PART_BYTES };
 	struct afs_put put = { .content_type = afs_content_type(item->name) };
 
 	if (afs_store_upload(destination->store, item->name, &source, &put, NULL, err) < 0)

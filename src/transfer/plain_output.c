@@ -30,6 +30,7 @@ struct pass {
 	GHashTable *orphaned; /* recorded paths, less those that the walk has found files at */
 	GPtrArray *earlier_problems, *problems;
 	GArray *jobs;
+	uint64_t extra_part_bytes;
 	int (*step)(struct pass *pass, struct afs_call *call, struct job *job);
 };
 
@@ -230,7 +231,8 @@ static int put(struct pass *pass, const struct job *job, struct afs_plain_record
 	struct afs_object_info info;
 
 	if (afs_store_upload(pass->plain->store, key,
-			     &(struct afs_source){ read_source, &source, (uint64_t)job->st.st_size, false },
+			     &(struct afs_source){ read_source, &source, (uint64_t)job->st.st_size,
+						   pass->extra_part_bytes },
 			     &options, &info, err) < 0)
 		return afs_error_result(err);
 	*record = afs_plain_record_of(info.etag, job->stamp);
@@ -276,9 +278,14 @@ static int upload_if_small(struct pass *pass, struct afs_call *call, struct job 
 	return job->to_upload && job->st.st_size < (off_t)LARGE_BYTES ? upload(pass, call, job) : 0;
 }
 
+static bool is_large_upload(const struct job *job)
+{
+	return job->to_upload && job->st.st_size >= (off_t)LARGE_BYTES;
+}
+
 static int upload_if_large(struct pass *pass, struct afs_call *call, struct job *job)
 {
-	return job->to_upload && job->st.st_size >= (off_t)LARGE_BYTES ? upload(pass, call, job) : 0;
+	return is_large_upload(job) ? upload(pass, call, job) : 0;
 }
 
 static int run_job(void *arg, size_t index, struct afs_error *err)
@@ -310,6 +317,16 @@ static bool has_uploads(const struct pass *pass)
 	return false;
 }
 
+/* What the uploads' share of memory leaves once each large one has its first part. */
+static uint64_t spare_upload_bytes(const struct pass *pass)
+{
+	uint64_t share = afs_workspace_budget(pass->plain->ws)->uploads, large = 0;
+
+	for (guint i = 0; i < pass->jobs->len; i++)
+		large += is_large_upload(&g_array_index(pass->jobs, struct job, i));
+	return share - MIN(share, MIN(large, LARGE_WIDTH) * AFS_PART_SIZE);
+}
+
 static int run_pass(struct pass *pass)
 {
 	struct afs_plain *plain = pass->plain;
@@ -323,6 +340,7 @@ static int run_pass(struct pass *pass)
 	plain->ahead_of_commit = false;
 	pass->committed = afs_workspace_committed(plain->ws);
 	rc = plan(pass) ?: run_jobs(pass, prepare, AFS_PLAIN_WIDTH);
+	pass->extra_part_bytes = spare_upload_bytes(pass);
 	if (rc == 0 && has_uploads(pass))
 		rc = afs_workspace_sync(plain->ws, pass->call)
 			     ?: run_jobs(pass, upload_if_small, AFS_PLAIN_WIDTH)

@@ -342,6 +342,11 @@ void afs_workspace_free(struct afs_workspace *ws)
 	g_free(ws);
 }
 
+const struct afs_budget *afs_workspace_budget(const struct afs_workspace *ws)
+{
+	return &ws->reader->budget;
+}
+
 struct afs_workspace_status afs_workspace_status(struct afs_workspace *ws)
 {
 	AFS_LOCKED(&ws->lock);

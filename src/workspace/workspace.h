@@ -5,6 +5,7 @@
 #include "base/call.h"
 #include "cache/cache.h"
 #include "store/store.h"
+#include "workspace/budget.h"
 #include "workspace/contention.h"
 
 #define AFS_STAGING_DEFAULT (8 * AFS_GIB)
@@ -81,6 +82,8 @@ int afs_workspace_close(struct afs_workspace *ws, struct afs_error *err);
 /* Without a successful close this is a crash: what is unsaved stays in the journal. */
 void afs_workspace_free(struct afs_workspace *ws);
 AFS_DEFINE_AUTO(afs_workspace, afs_workspace_free)
+
+const struct afs_budget *afs_workspace_budget(const struct afs_workspace *ws);
 
 /* Makes no request, and may overlap afs_workspace_close(). */
 struct afs_workspace_status afs_workspace_status(struct afs_workspace *ws);

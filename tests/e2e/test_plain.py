@@ -319,3 +319,14 @@ def test_a_session_pays_one_listing_when_there_is_nothing_new(mount, objects, pr
     mount.sync()
     assert mount.host.json("stats", mount.path)["commits"] == 0
     assert len(plain_requests()) == 1
+
+
+def test_a_large_output_goes_up_in_several_parts_at_once(mount, objects, proxy, rng):
+    content = rng.randbytes(25 * MIB)
+    (mount.path / "output").mkdir()
+    with proxy.inject_if(Hang(), lambda r: "partNumber=1" in r.query):
+        (mount.path / "output/large").write_bytes(content)
+        sync = mount.host.start("agentfs", "sync", mount.path)
+        wait_until(lambda: any("partNumber=4" in r.query for r in proxy.traffic()), "the last part")
+    assert sync.wait() == 0
+    assert objects.get("output/large") == content

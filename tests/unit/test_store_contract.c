@@ -397,9 +397,8 @@ static struct afs_object_info expect_upload(struct afs_store *store, struct patt
 	struct afs_object_info info = { 0 };
 	struct afs_error err;
 
-	expect_rc(afs_store_upload(store, "out/a b+c",
-				   &(struct afs_source){ read_pattern, pattern, 0, false }, &put, &info,
-				   &err),
+	expect_rc(afs_store_upload(store, "out/a b+c", &(struct afs_source){ read_pattern, pattern, 0, 0 },
+				   &put, &info, &err),
 		  expected, &err);
 	return info;
 }
