@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "transfer/base_rules.h"
 #include "transfer/risks.h"
+#include "workspace/reader.h"
 
 static const char *const kind_names[] = {
 	[AFS_CHANGE_ADDED] = "added",          [AFS_CHANGE_DELETED] = "deleted",
@@ -33,14 +34,15 @@ int afs_comparison_paths(const char *const *given, size_t count, GStrv *ret, str
 struct opening {
 	const struct afs_host *host;
 	const struct afs_ref_name *refs;
-	struct afs_workspace **sides;
+	struct afs_comparison *comparison;
 };
 
 static int open_side(void *arg, size_t side, struct afs_error *err)
 {
 	const struct opening *opening = arg;
 
-	return afs_host_read(opening->host, &opening->refs[side], &opening->sides[side], err);
+	return afs_host_read_through(opening->host, opening->comparison->reader, &opening->refs[side],
+				     &opening->comparison->sides[side], err);
 }
 
 int afs_comparison_open(const struct afs_host *host, const struct afs_ref_name refs[2], GStrv paths, bool all,
@@ -48,7 +50,9 @@ int afs_comparison_open(const struct afs_host *host, const struct afs_ref_name r
 {
 	AFS_AUTO(afs_comparison) *comparison = g_new0(struct afs_comparison, 1);
 
-	if (afs_parallel(2, 2, open_side, &(struct opening){ host, refs, comparison->sides }, err) < 0)
+	comparison->reader =
+		afs_reader_new(host->store, host->cache, host->settings->deadline_ms, host->settings->memory);
+	if (afs_parallel(2, 2, open_side, &(struct opening){ host, refs, comparison }, err) < 0)
 		return afs_error_result(err);
 
 	AFS_AUTO(afs_base_rules) *rules = afs_base_rules_new(comparison->sides[0]);
@@ -73,6 +77,7 @@ void afs_comparison_free(struct afs_comparison *comparison)
 	afs_changes_free(comparison->changes);
 	afs_workspace_free(comparison->sides[1]);
 	afs_workspace_free(comparison->sides[0]);
+	afs_reader_free(comparison->reader);
 	g_free(comparison);
 }
 

@@ -7,6 +7,7 @@
 #define AFS_COMPARISON_BYTES_DEFAULT (512 * AFS_MIB) /* of changed files, that a patch may read */
 
 struct afs_comparison {
+	struct afs_reader *reader;      /* one for both, since they have most pages in common */
 	struct afs_workspace *sides[2]; /* before and after */
 	struct afs_changes *changes;
 };

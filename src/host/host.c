@@ -187,8 +187,15 @@ void afs_host_be_patient(const struct afs_host *host)
 int afs_host_read(const struct afs_host *host, const struct afs_ref_name *ref, struct afs_workspace **ret,
 		  struct afs_error *err)
 {
+	return afs_host_read_through(host, NULL, ref, ret, err);
+}
+
+int afs_host_read_through(const struct afs_host *host, struct afs_reader *reader,
+			  const struct afs_ref_name *ref, struct afs_workspace **ret, struct afs_error *err)
+{
 	struct afs_workspace_config config = afs_host_workspace_config(host, ref->session);
 
+	config.reader = reader;
 	config.at = ref->at;
 	config.read_only = true;
 	if ((!ref->at && afs_host_sync(host, ref->session, err) < 0) ||

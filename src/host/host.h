@@ -38,6 +38,9 @@ int afs_host_publish(const struct afs_host *host, const char *session, struct af
 /* Opens a commit read-only. The newest includes what this host had not saved. */
 int afs_host_read(const struct afs_host *host, const struct afs_ref_name *ref, struct afs_workspace **ret,
 		  struct afs_error *err);
+/* The same with a borrowed reader. */
+int afs_host_read_through(const struct afs_host *host, struct afs_reader *reader,
+			  const struct afs_ref_name *ref, struct afs_workspace **ret, struct afs_error *err);
 
 /* Runs a request of edits.h, and returns once its effect is in the store. The reply has "session", "store"
  * and "created". Without may_create, a missing session is -ENOENT; with it, a failure leaves none. */

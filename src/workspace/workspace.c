@@ -212,7 +212,7 @@ static int open_for_reading(struct afs_workspace *ws, const char *at, struct afs
 int afs_workspace_open(const struct afs_workspace_config *config, struct afs_workspace **ret,
 		       struct afs_error *err)
 {
-	AFS_AUTO(afs_workspace) *ws = workspace_new(config, NULL);
+	AFS_AUTO(afs_workspace) *ws = workspace_new(config, config->reader);
 
 	if (afs_session_id_check(config->session, err) < 0 ||
 	    (config->read_only || config->at ? open_for_reading(ws, config->at, err)

@@ -14,10 +14,14 @@ struct afs_head;
 struct afs_ref_name;
 struct afs_workspace;
 
+struct afs_reader;
+
 struct afs_workspace_config {
 	struct afs_store *store; /* borrowed */
 	struct afs_cache *cache; /* borrowed; may be NULL */
-	const char *state_dir;   /* journals go in its journals/ folder; unused when read-only */
+	struct afs_reader
+		*reader;       /* borrowed, to share what is fetched with another workspace; may be NULL */
+	const char *state_dir; /* journals go in its journals/ folder; unused when read-only */
 	const char *session;
 	const char *at; /* a commit number or snapshot name, which implies read_only; NULL for the newest */
 	bool read_only; /* implies must_exist */
