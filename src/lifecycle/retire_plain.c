@@ -1,11 +1,13 @@
 /* What deleting a session means for its plain objects: output/ must outlive it, and its inputs go with it. */
 #include "base/io.h"
+#include "base/parallel.h"
 #include "lifecycle/prefixes.h"
 #include "lifecycle/retire_internal.h"
 #include "transfer/plain.h"
 #include "transfer/walk.h"
 
 #define REMOVE_BATCH 1000
+#define REMOVALS_AT_ONCE 32
 
 int afs_retiring_inspect(struct afs_retiring *job, const struct afs_entry *commit, bool *ret_published,
 			 struct afs_error *err)
@@ -28,27 +30,58 @@ int afs_retiring_inspect(struct afs_retiring *job, const struct afs_entry *commi
 	return 0;
 }
 
+struct doomed {
+	struct afs_object_info info;
+	bool replaced; /* since it was listed, so it stays */
+};
+
 struct removal {
 	struct afs_retiring *job;
 	const char *prefix;
 	int64_t inputs_until_ms;
 	GPtrArray *keys;
-	uint64_t bytes;
+	GArray *listed;           /* a struct doomed for each key */
 	GHashTable *other_stores; /* NULL until something is doomed */
 };
+
+static int remove_unless_replaced(void *arg, size_t index, struct afs_error *err)
+{
+	const struct removal *removal = arg;
+	struct doomed *doomed = &g_array_index(removal->listed, struct doomed, index);
+	int rc = afs_store_remove_version(removal->job->config.store, removal->keys->pdata[index],
+					  doomed->info.etag, err);
+
+	doomed->replaced = rc == -ESTALE;
+	return doomed->replaced ? 0 : rc;
+}
+
+/* A purge takes whatever is there, which needs only one request. */
+static int remove_listed(struct removal *removal, struct afs_error *err)
+{
+	const GPtrArray *keys = removal->keys;
+
+	if (removal->job->purging)
+		return afs_store_remove(removal->job->config.store, (const char *const *)keys->pdata,
+					keys->len, err);
+	return afs_parallel(keys->len, REMOVALS_AT_ONCE, remove_unless_replaced, removal, err);
+}
 
 static int flush_removal(struct removal *removal, struct afs_error *err)
 {
 	const struct afs_retiring *job = removal->job;
-	GPtrArray *keys = removal->keys;
 
-	if (keys->len && !job->config.dry_run &&
-	    afs_store_remove(job->config.store, (const char *const *)keys->pdata, keys->len, err) < 0)
+	if (removal->keys->len && !job->config.dry_run && remove_listed(removal, err) < 0)
 		return afs_error_result(err);
-	job->result->plain.objects += keys->len;
-	job->result->plain.bytes += removal->bytes;
-	g_ptr_array_set_size(keys, 0);
-	removal->bytes = 0;
+	for (guint i = 0; i < removal->listed->len; i++) {
+		const struct doomed *doomed = &g_array_index(removal->listed, struct doomed, i);
+
+		if (!doomed->replaced) {
+			job->result->plain.objects++;
+			job->result->plain.bytes += doomed->info.size;
+		}
+	}
+	g_ptr_array_set_size(removal->keys, 0);
+	g_array_set_size(removal->listed, 0);
 	return 0;
 }
 
@@ -81,7 +114,7 @@ static int consider_object(void *arg, const char *key, const struct afs_object_i
 	if (afs_prefix_is_in_stores(removal->other_stores, key))
 		return 0;
 	g_ptr_array_add(removal->keys, g_strdup(key));
-	removal->bytes += info->size;
+	g_array_append_vals(removal->listed, &(struct doomed){ .info = *info }, 1);
 	return removal->keys->len < REMOVE_BATCH ? 0 : flush_removal(removal, err);
 }
 
@@ -89,7 +122,8 @@ int afs_retiring_remove_plain(struct afs_retiring *job, int64_t inputs_until_ms,
 {
 	g_autofree char *prefix = g_strconcat(job->config.session, "/", NULL);
 	g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
-	struct removal removal = { job, prefix, inputs_until_ms, keys, 0, NULL };
+	g_autoptr(GArray) listed = g_array_new(FALSE, FALSE, sizeof(struct doomed));
+	struct removal removal = { job, prefix, inputs_until_ms, keys, listed, NULL };
 	const struct afs_list list = { .prefix = prefix, .visit = consider_object, .arg = &removal };
 
 	if (!job->purging && !job->config.include_plain && (!job->inputs || !g_hash_table_size(job->inputs)))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import trees
-from harness import Status, wait_until
+from harness import Hang, Status, wait_until
 from linux import KIB, MIB
 
 FENCE_BYTES = 96
@@ -286,3 +286,16 @@ def test_dropping_history_leaves_about_a_fresh_import(host, store, tmp_path):
     host.run("agentfs", "sweep", "--drop-history-after", "0")
     assert sum(stored(store).values()) <= 1.5 * sum(stored(tmp_path).values())
     trees.assert_same(trees.snapshot(host.mount().path), before, "after repacking")
+
+
+def test_an_input_that_is_replaced_after_the_listing_stays(proxied_host, proxy, minio, s3_store):
+    bucket = s3_store["AGENTFS_STORE"].split("/")[2]
+    for name in ("same", "replaced"):
+        minio.client.put(bucket, f"prefix/work/{name}", b"old")
+    proxied_host.mount("work").umount()
+    with proxy.inject(Hang(), method="HEAD", key="work/replaced") as hung:
+        process = proxied_host.start("agentfs", "rm", "work")
+        wait_until(lambda: hung.hits, "the deletion to begin")
+        minio.client.put(bucket, "prefix/work/replaced", b"new")
+    assert process.wait() == 0
+    assert list(minio.client.list(bucket, "prefix/work/")) == ["prefix/work/replaced"]
