@@ -1,4 +1,4 @@
-"""Reading plain objects that another S3 client wrote."""
+"""Reading plain objects that another S3 client wrote, and writing some."""
 
 import argparse
 import tarfile
@@ -22,6 +22,9 @@ from .system import Site, System
 from .targets import PLAIN_PEERS, deciding_time_s
 
 UPLOAD_THREADS = 8
+WRITTEN_FILES = 20
+WRITTEN_MIB = 128
+SAVE_LIMIT_S = 5  # GeeseFS's sync sometimes never returns
 
 
 class SharedAgentfs(Agentfs):
@@ -46,6 +49,7 @@ class SharedRow:
     work: Command
     is_right: Callable[[Path, str], bool]  # given the mount and what the work printed
     before: Literal["", "once", "once and remount"] = ""  # on a new mount with empty caches
+    writes: bool = False  # into a bucket of its own, and is checked on a new mount
 
 
 class SharedSuite(Suite):
@@ -74,6 +78,20 @@ class SharedSuite(Suite):
                 ["dd", "if=large", "of=/dev/null", "bs=1M"],
                 self._has_large_file,
             ),
+            SharedRow(
+                "shared-write",
+                f"Create {WRITTEN_FILES} small files",
+                ["sh", "-ec", f"for i in $(seq {WRITTEN_FILES}); do echo $i >$i; done"],
+                self._has_written_files,
+                writes=True,
+            ),
+            SharedRow(
+                "shared-write-large",
+                f"Write {WRITTEN_MIB} MiB",
+                ["dd", f"if={fixtures.large_file}", "of=large", "bs=1M", f"count={WRITTEN_MIB}"],
+                self._has_written_large_file,
+                writes=True,
+            ),
         ]
 
     @cached_property
@@ -95,6 +113,13 @@ class SharedSuite(Suite):
     def _has_large_file(self, root: Path, _: str) -> bool:
         return run(["cmp", self.fixtures.large_file, root / "large"]) == ""
 
+    def _has_written_files(self, root: Path, _: str) -> bool:
+        return all((root / str(i)).read_text() == f"{i}\n" for i in range(1, WRITTEN_FILES + 1))
+
+    def _has_written_large_file(self, root: Path, _: str) -> bool:
+        with self.fixtures.large_file.open("rb") as source:
+            return (root / "large").read_bytes() == source.read(WRITTEN_MIB << 20)
+
     def programs(self) -> list[str | Path]:
         return [*super().programs(), "fusermount3"]
 
@@ -115,7 +140,7 @@ class SharedSuite(Suite):
 
     def _fill(self, bench: Bench, bucket: str) -> None:
         client = bench.minio.client
-        if any(row.name != "shared-read-large" for row in self.rows):
+        if any(row.name != "shared-read-large" and not row.writes for row in self.rows):
             with ThreadPoolExecutor(UPLOAD_THREADS) as pool:
                 list(pool.map(lambda name: client.put(bucket, name, self._files[name]), self._files))
         if any(row.name == "shared-read-large" for row in self.rows):
@@ -123,6 +148,8 @@ class SharedSuite(Suite):
 
     def _attempt(self, bench: Bench, bucket: str, kind: type[System], row: SharedRow) -> Sample:
         directory = bench.directory / "shared"
+        if row.writes:
+            bucket = bench.minio.new_bucket()
         system = kind(
             Site(directory, bench.build, bench.proxy.endpoint, bucket, bench.minio.credentials, False)
         )
@@ -138,6 +165,8 @@ class SharedSuite(Suite):
             return Sample(problem=f"failed: {error}")
         finally:
             system.destroy()
+            if row.writes:
+                bench.drop_bucket(bucket)
 
     def _time(self, bench: Bench, system: System, row: SharedRow) -> Sample:
         peer_limit_s = self.options.limit or max(
@@ -153,8 +182,17 @@ class SharedSuite(Suite):
         except TimeoutError:
             sample.lower_bounds.append("returned_s")
         sample.figures["returned_s"] = time.monotonic() - start
+        if row.writes:
+            try:
+                system.save(SAVE_LIMIT_S if system.name in self.peers else limit_s)
+            except TimeoutError:
+                sample.lower_bounds.append("saved_s")
+            sample.figures["saved_s"] = time.monotonic() - start
         bench.count_traffic(sample)
         sample.figures["peak_mb"] = system.peak_memory_bytes() / 1e6
+        if row.writes and not sample.lower_bounds:
+            system.unmount()
+            system.mount()
         if not sample.lower_bounds and not row.is_right(system.root, output):
             sample.problem = f"wrong content{self._miscount(output)}"
         return sample
