@@ -34,3 +34,8 @@ int afs_call_wait(struct afs_call *call, GCond *cond, GMutex *lock, int64_t dead
 	g_mutex_lock(lock);
 	return abandoned ? -EINTR : 0;
 }
+
+int afs_call_result(const struct afs_call *call, int rc, struct afs_error *err)
+{
+	return rc < 0 ? afs_fail(err, -rc, "%s", call->err.code ? call->err.msg : g_strerror(-rc)) : 0;
+}

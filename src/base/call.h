@@ -37,3 +37,5 @@ static inline int afs_call_described(int rc, struct afs_call *call)
 {
 	return rc < 0 && !call->err.code ? afs_fail(&call->err, -rc, "%s", g_strerror(-rc)) : rc;
 }
+/* Returns 0 or the failure rc, with err then saying why the call failed. */
+int afs_call_result(const struct afs_call *call, int rc, struct afs_error *err);

@@ -6,6 +6,7 @@
 #include "fs/daemon_internal.h"
 #include "fs/mount_point.h"
 #include "store/prices.h"
+#include "workspace/workspace.h"
 
 /* Runs step unless the daemon is closing, which is -ESHUTDOWN. */
 int afs_daemon_while_mounted(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply,

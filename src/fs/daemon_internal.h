@@ -3,11 +3,11 @@
 
 #include <stdatomic.h>
 
+#include "base/call.h"
+#include "base/idmap.h"
+#include "cache/cache.h"
 #include "fs/daemon.h"
 #include "fs/loop.h"
-#include "fs/session/command_commit.h"
-#include "fs/session/fs.h"
-#include "transfer/plain.h"
 
 /* Where a session and a shared mount differ, in the order of a daemon's life. */
 struct afs_daemon_kind {
@@ -20,7 +20,7 @@ struct afs_daemon_kind {
 	void (*stop)(struct afs_daemon *daemon); /* no more requests will come */
 	/* One attempt to save everything. It may set remark to a fault that lost nothing. */
 	int (*close)(struct afs_daemon *daemon, struct afs_error *remark, struct afs_error *err);
-	/* These two follow a failed open too, and free follows the last command. */
+	/* These two follow a failed open too, or none, and free follows the last command. */
 	void (*release)(struct afs_daemon *daemon);
 	void (*free)(struct afs_daemon *daemon);
 	const struct afs_control_command *commands;
@@ -42,15 +42,10 @@ struct afs_daemon {
 	struct afs_idmap idmap;
 	struct afs_loop *loop;
 
-	/* A session's. */
-	struct afs_session_fs fs;
-	struct afs_plain *plain; /* a read-only mount leaves it unattached */
-	struct afs_command_commits *command_commits;
-	bool created, published;
-	char *rescued; /* what became of an earlier mount's work, if it could not go into the session */
-
-	/* A shared mount's. */
+	/* The kind's own, which its open sets. */
+	struct afs_session_daemon *session;
 	struct afs_shared_fs *shared;
+	bool created;        /* the session is new */
 	char *why_read_only; /* if the user did not ask for it */
 
 	/* A command uses the loop or the workspace only with in_use read-locked and closing unset. */
@@ -84,14 +79,6 @@ int afs_daemon_run_metrics(void *arg, const json_t *request, json_t *reply, stru
 int afs_daemon_run_status(void *arg, const json_t *request, json_t *reply, struct afs_error *err);
 int afs_daemon_run_stats(void *arg, const json_t *request, json_t *reply, struct afs_error *err);
 int afs_daemon_run_umount(void *arg, const json_t *request, json_t *reply, struct afs_error *err);
-
-extern const struct afs_control_command afs_session_commands[];
-void afs_session_add_status(struct afs_daemon *daemon, json_t *reply, bool with_problems);
-
-/* Publishes output/, unless the mount is read-only. -EBADMSG: all is saved, but some file cannot be
- * published.
- */
-int afs_daemon_publish(struct afs_daemon *daemon, struct afs_call *call, struct afs_error *err);
 
 /* Brings in dirty mapped pages. The caller holds mount_lock, or in_use for writing. */
 int afs_daemon_flush_mapped(struct afs_daemon *daemon, struct afs_error *err);

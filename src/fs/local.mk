@@ -15,7 +15,7 @@ libfs_a_SOURCES = \
 	src/fs/spin.c src/fs/spin.h \
 	src/fs/session/command_commit.c src/fs/session/command_commit.h \
 	src/fs/session/commands.c \
-	src/fs/session/daemon.c \
+	src/fs/session/daemon.c src/fs/session/daemon.h \
 	src/fs/session/fs.h \
 	src/fs/session/op.c src/fs/session/op.h \
 	src/fs/session/ops_attributes.c \

@@ -127,8 +127,7 @@ int afs_edit_run(struct afs_edit *edit, const json_t *request, json_t *reply, st
 		int rc = edits[i].run(edit, (json_t *)request, reply);
 
 		if (rc < 0)
-			return afs_fail(err, -rc, "%s",
-					edit->call.err.code ? edit->call.err.msg : g_strerror(-rc));
+			return afs_call_result(&edit->call, rc, err);
 		json_object_update_missing_new(
 			reply,
 			json_pack("{s:I}", "commit", (json_int_t)afs_workspace_status(edit->ws).commit));

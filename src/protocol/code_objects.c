@@ -291,7 +291,7 @@ static int upload(const struct afs_tool_call *call, const struct afs_uri *uri, i
 	if (rc == -EINTR)
 		return afs_fail(err, EBUSY,
 				"another writer held its lock for the whole timeout: run it again");
-	return rc < 0 ? afs_fail(err, -rc, "%s", waiter.err.code ? waiter.err.msg : g_strerror(-rc)) : 0;
+	return afs_call_result(&waiter, rc, err);
 }
 
 static int deliver_copy(const struct afs_code_objects *objects, const json_t *result, json_t **ret,

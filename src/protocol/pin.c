@@ -33,7 +33,7 @@ int afs_pin_get(const struct afs_host *host, const char *session, bool is_runnin
 
 	int rc = afs_protocol_note_get(ws, &call, ret);
 
-	return rc < 0 ? afs_fail(err, -rc, "%s", call.err.code ? call.err.msg : g_strerror(-rc)) : 0;
+	return afs_call_result(&call, rc, err);
 }
 
 int afs_pin_offer(const struct afs_host *host, const char *session, const char *version, char **ret,

@@ -40,7 +40,7 @@ static int amend(struct afs_workspace *ws,
 	struct afs_call call = { .may_wait = true, .abandoned = is_stopping, .arg = ws };
 	int rc = afs_saver_amend(ws, &call, stage, arg);
 
-	return rc < 0 ? afs_fail(err, -rc, "%s", call.err.code ? call.err.msg : g_strerror(-rc)) : 0;
+	return afs_call_result(&call, rc, err);
 }
 
 int afs_workspace_collect(struct afs_workspace *ws, struct afs_collected *ret, struct afs_error *err)

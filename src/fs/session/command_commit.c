@@ -65,7 +65,7 @@ static int commit(struct afs_command_commits *commits, struct afs_call *call, co
 	int rc = afs_workspace_commit_labelled(commits->ws, call, label, ret_number);
 
 	if (rc < 0)
-		return afs_fail(err, -rc, "%s", call->err.code ? call->err.msg : g_strerror(-rc));
+		return afs_call_result(call, rc, err);
 	json_object_set_new(reply, "commit", json_integer((json_int_t)*ret_number));
 	return 0;
 }

@@ -1,6 +1,6 @@
 /* The control commands that only a session has. */
 #include "base/system.h"
-#include "fs/daemon_internal.h"
+#include "fs/session/daemon.h"
 #include "host/edits.h"
 
 #define PROBLEMS_SHOWN 100
@@ -12,14 +12,14 @@ static int save(struct afs_daemon *daemon, json_t *reply, struct afs_error *err)
 	int flushed = afs_daemon_bring_in_mapped(daemon, err);
 
 	/* Even without the mapped pages, the rest is worth saving. */
-	int rc = afs_workspace_sync_labelled(daemon->fs.ws, &call, "sync");
+	int rc = afs_workspace_sync_labelled(daemon->session->fs.ws, &call, "sync");
 
 	if (rc < 0)
 		return afs_fail(err, -rc, "NOT everything is in the store%s: %s",
-				afs_workspace_status(daemon->fs.ws).displaced ? "" : " (it stays queued)",
+				afs_workspace_status(daemon->session->fs.ws).displaced ? "" : " (it stays queued)",
 				call.err.code ? call.err.msg : g_strerror(-rc));
 	json_object_set_new(reply, "commit",
-			    json_integer((json_int_t)afs_workspace_status(daemon->fs.ws).commit));
+			    json_integer((json_int_t)afs_workspace_status(daemon->session->fs.ws).commit));
 	return flushed;
 }
 
@@ -80,10 +80,10 @@ static int run_commit(void *arg, const json_t *request, json_t *reply, struct af
 	json_object_set_new(reply, "store", afs_json_text(daemon->config.store->url));
 
 	int flushed = afs_daemon_bring_in_mapped(daemon, err);
-	int rc = afs_command_commit(daemon->command_commits, &call, label, reply, err) ?: flushed;
+	int rc = afs_command_commit(daemon->session->command_commits, &call, label, reply, err) ?: flushed;
 
 	if (rc == -EINTR) {
-		struct afs_error cause = afs_workspace_status(daemon->fs.ws).last_error;
+		struct afs_error cause = afs_workspace_status(daemon->session->fs.ws).last_error;
 
 		return afs_fail(err, ETIMEDOUT, "it stays queued for %s: %s", daemon->config.store->url,
 				cause.code ? cause.msg : "the upload has not finished");
@@ -111,8 +111,8 @@ static int run_edit(void *arg, const json_t *request, json_t *reply, struct afs_
 
 	G_GNUC_UNUSED g_autoptr(GRWLockReaderLocker) locker = g_rw_lock_reader_locker_new(&daemon->in_use);
 	struct afs_edit edit = {
-		.ws = daemon->fs.ws,
-		.plain = daemon->plain,
+		.ws = daemon->session->fs.ws,
+		.plain = daemon->session->plain,
 		.store = daemon->config.store,
 		.session = daemon->config.session,
 		.observer = &(struct afs_observer){ on_name_changed, on_inode_changed, daemon->loop },
@@ -162,11 +162,11 @@ static json_t *list_problems(struct afs_plain *plain, enum afs_plain_side side)
 
 void afs_session_add_status(struct afs_daemon *daemon, json_t *reply, bool with_problems)
 {
-	add_workspace_status(reply, daemon->fs.ws);
+	add_workspace_status(reply, daemon->session->fs.ws);
 	if (!with_problems)
 		return;
-	json_object_set_new(reply, "unpublished", list_problems(daemon->plain, AFS_PLAIN_OUTPUT));
-	json_object_set_new(reply, "not_taken_in", list_problems(daemon->plain, AFS_PLAIN_INPUTS));
+	json_object_set_new(reply, "unpublished", list_problems(daemon->session->plain, AFS_PLAIN_OUTPUT));
+	json_object_set_new(reply, "not_taken_in", list_problems(daemon->session->plain, AFS_PLAIN_INPUTS));
 }
 
 static int run_refresh(void *arg, G_GNUC_UNUSED const json_t *request, G_GNUC_UNUSED json_t *reply,

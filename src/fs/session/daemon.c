@@ -1,5 +1,5 @@
 /* A session's part in the daemon's life cycle. */
-#include "fs/daemon_internal.h"
+#include "fs/session/daemon.h"
 #include "host/edits.h"
 #include "host/host.h"
 #include "workspace/warmup.h"
@@ -29,33 +29,34 @@ static int open_session(struct afs_daemon *daemon, struct afs_loop_config *loop,
 	struct afs_workspace_config workspace = afs_host_workspace_config(&host, config->session);
 	struct afs_ref_name parent;
 
-	daemon->plain = afs_plain_new(config->store, config->session);
-	daemon->fs.idmap = daemon->idmap;
+	daemon->session = g_new0(struct afs_session_daemon, 1);
+	daemon->session->plain = afs_plain_new(config->store, config->session);
+	daemon->session->fs.idmap = daemon->idmap;
 	loop->ops = afs_session_ops();
-	loop->userdata = &daemon->fs;
+	loop->userdata = &daemon->session->fs;
 	if (settings->from && find_parent(daemon, &host, &parent, err) < 0)
 		return afs_error_result(err);
 	workspace.from = settings->from ? &parent : NULL;
 	workspace.at = config->at;
 	workspace.read_only = daemon->read_only;
 	workspace.on_commit = afs_plain_on_commit;
-	workspace.on_commit_arg = daemon->plain;
+	workspace.on_commit_arg = daemon->session->plain;
 	if (!daemon->read_only)
-		afs_plain_list_early(daemon->plain);
+		afs_plain_list_early(daemon->session->plain);
 	if ((daemon->read_only && !config->at && afs_host_sync(&host, config->session, err) < 0) ||
-	    afs_workspace_open(&workspace, &daemon->fs.ws, err) < 0)
+	    afs_workspace_open(&workspace, &daemon->session->fs.ws, err) < 0)
 		return afs_error_result(err);
 
-	struct afs_workspace_status status = afs_workspace_status(daemon->fs.ws);
+	struct afs_workspace_status status = afs_workspace_status(daemon->session->fs.ws);
 
 	daemon->created = status.created;
-	daemon->rescued = *status.rescued ? g_strdup(status.rescued) : NULL;
+	daemon->session->rescued = *status.rescued ? g_strdup(status.rescued) : NULL;
 	if (daemon->read_only)
 		return 0;
-	afs_warmup_start(daemon->fs.ws);
-	afs_plain_attach(daemon->plain, daemon->fs.ws);
+	afs_warmup_start(daemon->session->fs.ws);
+	afs_plain_attach(daemon->session->plain, daemon->session->fs.ws);
 	/* A failure is no reason not to mount. It shows in the description. */
-	afs_plain_take_in(daemon->plain, &(struct afs_call){ .may_wait = true }, NULL,
+	afs_plain_take_in(daemon->session->plain, &(struct afs_call){ .may_wait = true }, NULL,
 			  &(struct afs_plain_taken){ 0 });
 	return 0;
 }
@@ -65,69 +66,73 @@ static void give_up(struct afs_daemon *daemon)
 {
 	struct afs_error ignored;
 
-	afs_workspace_close(daemon->fs.ws, &ignored);
+	afs_workspace_close(daemon->session->fs.ws, &ignored);
 }
 
 static void start(struct afs_daemon *daemon)
 {
 	if (!daemon->read_only)
-		afs_plain_start(daemon->plain);
-	daemon->command_commits = afs_command_commits_new(daemon->fs.ws, daemon->plain);
+		afs_plain_start(daemon->session->plain);
+	daemon->session->command_commits = afs_command_commits_new(daemon->session->fs.ws, daemon->session->plain);
 }
 
 static json_t *describe(const struct afs_daemon *daemon)
 {
 	return json_pack("{s:s, s:b, s:o, s:o}", "session", daemon->config.session, "created",
-			 daemon->created, "rescued", afs_json_text(daemon->rescued), "inputs_error",
-			 afs_plain_error_json(daemon->plain, AFS_PLAIN_INPUTS));
+			 daemon->created, "rescued", afs_json_text(daemon->session->rescued), "inputs_error",
+			 afs_plain_error_json(daemon->session->plain, AFS_PLAIN_INPUTS));
 }
 
 int afs_daemon_publish(struct afs_daemon *daemon, struct afs_call *call, struct afs_error *err)
 {
 	if (daemon->read_only)
 		return 0;
-	if (afs_plain_publish(daemon->plain, call) < 0)
+	if (afs_plain_publish(daemon->session->plain, call) < 0)
 		return afs_fail(err, call->err.code, "output/ was NOT published: %s", call->err.msg);
-	return afs_plain_check(daemon->plain, AFS_PLAIN_OUTPUT, err) < 0
+	return afs_plain_check(daemon->session->plain, AFS_PLAIN_OUTPUT, err) < 0
 		       ? afs_wrap(err, "saved in the session")
 		       : 0;
 }
 
 static void stop(struct afs_daemon *daemon)
 {
-	afs_workspace_stop_serving(daemon->fs.ws);
-	afs_plain_stop(daemon->plain);
+	afs_workspace_stop_serving(daemon->session->fs.ws);
+	afs_plain_stop(daemon->session->plain);
 }
 
 static int close_session(struct afs_daemon *daemon, struct afs_error *remark, struct afs_error *err)
 {
 	/* Closing ends all changes, and publishing makes some. */
-	if (!daemon->published) {
+	if (!daemon->session->published) {
 		int rc = afs_daemon_publish(daemon, &(struct afs_call){ .may_wait = true }, err);
 
 		if (afs_daemon_may_pass(-rc))
 			return rc;
-		daemon->published = true;
+		daemon->session->published = true;
 		if (rc < 0 && !remark->code)
 			*remark = *err;
 	}
-	return afs_workspace_close(daemon->fs.ws, err);
+	return afs_workspace_close(daemon->session->fs.ws, err);
 }
 
 static void release(struct afs_daemon *daemon)
 {
-	if (daemon->plain)
-		afs_plain_stop(daemon->plain);
+	if (!daemon->session)
+		return;
+	afs_plain_stop(daemon->session->plain);
 	/* Nothing more will be saved, and what is still being fetched ahead is not worth a wait. */
 	afs_store_abort(daemon->config.store);
-	afs_command_commits_free(daemon->command_commits);
-	afs_workspace_free(daemon->fs.ws);
+	afs_command_commits_free(daemon->session->command_commits);
+	afs_workspace_free(daemon->session->fs.ws);
 }
 
 static void free_session(struct afs_daemon *daemon)
 {
-	afs_plain_free(daemon->plain);
-	g_free(daemon->rescued);
+	if (!daemon->session)
+		return;
+	afs_plain_free(daemon->session->plain);
+	g_free(daemon->session->rescued);
+	g_free(daemon->session);
 }
 
 const struct afs_daemon_kind afs_session_kind = {

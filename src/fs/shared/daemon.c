@@ -8,18 +8,13 @@ static bool visit_none(G_GNUC_UNUSED void *arg, G_GNUC_UNUSED const char *name,
 	return false;
 }
 
-static int result_of(int rc, const struct afs_call *call, struct afs_error *err)
-{
-	return rc < 0 ? afs_fail(err, -rc, "%s", call->err.code ? call->err.msg : g_strerror(-rc)) : 0;
-}
-
 /* So that a wrong bucket or key fails the mount, and not the first ls. */
 static int list_root(struct afs_shared_fs *fs, struct afs_error *err)
 {
 	g_autoptr(GString) cursor = g_string_new(NULL);
 	struct afs_call call = { .may_wait = true };
 
-	return result_of(afs_listings_read(fs->listings, &call, "", cursor, visit_none, NULL), &call, err);
+	return afs_call_result(&call, afs_listings_read(fs->listings, &call, "", cursor, visit_none, NULL), err);
 }
 
 static int open_drafts(struct afs_daemon *daemon, struct afs_error *err)
@@ -108,7 +103,7 @@ static void add_status(struct afs_daemon *daemon, json_t *reply, G_GNUC_UNUSED b
 
 static int upload(struct afs_daemon *daemon, struct afs_call *call, struct afs_error *err)
 {
-	return daemon->shared->drafts ? result_of(afs_drafts_sync(daemon->shared->drafts, call), call, err)
+	return daemon->shared->drafts ? afs_call_result(call, afs_drafts_sync(daemon->shared->drafts, call), err)
 				      : 0;
 }
 
@@ -159,7 +154,7 @@ static int refresh(struct afs_daemon *daemon, G_GNUC_UNUSED json_t *reply, struc
 {
 	struct afs_call call = { .may_wait = true, .abandoned = afs_daemon_is_closing, .arg = daemon };
 
-	return result_of(afs_shared_refresh(daemon->shared, &call), &call, err);
+	return afs_call_result(&call, afs_shared_refresh(daemon->shared, &call), err);
 }
 
 static int run_refresh(void *arg, G_GNUC_UNUSED const json_t *request, json_t *reply, struct afs_error *err)
