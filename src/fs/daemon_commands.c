@@ -6,7 +6,6 @@
 #include "fs/daemon_internal.h"
 #include "fs/mount_point.h"
 #include "store/prices.h"
-#include "workspace/workspace.h"
 
 /* Runs step unless the daemon is closing, which is -ESHUTDOWN. */
 int afs_daemon_while_mounted(struct afs_daemon *daemon, afs_mounted_step *step, json_t *reply,
@@ -148,7 +147,6 @@ int afs_daemon_run_status(void *arg, G_GNUC_UNUSED const json_t *request, json_t
 	if (daemon->close_result.code)
 		json_object_set_new(reply, "last_error", afs_json_text(daemon->close_result.msg));
 	statvfs(settings->state_dir, &disk);
-	afs_json_set_count(reply, "staging_limit_bytes", settings->staging_size ?: AFS_STAGING_DEFAULT);
 	afs_json_set_count(reply, "staging_disk_free_bytes", (uint64_t)disk.f_bavail * disk.f_frsize);
 	json_object_set_new(reply, "credentials_expire_in_ms",
 			    expiry_ms ? json_integer(expiry_ms - afs_wall_ms()) : json_null());

@@ -296,6 +296,9 @@ def test_drafts_stay_within_staging_size(share):
     mount = share.mount("staging_size=16Mi")
     assert "No space left" in mount.sh("head -c 17M /dev/zero 2>&1 >big || true")
     mount.sh("rm big; head -c 10M /dev/zero >fits")
+    unlimited = share.mount()
+    limits = {m["mount_point"]: m.get("staging_limit_bytes") for m in unlimited.host.json("status")["mounts"]}
+    assert (limits[str(mount.path)], limits[str(unlimited.path)]) == (16 * linux.MIB, None)
 
 
 @pytest.mark.parametrize("header", ["If-Match", "If-None-Match"])

@@ -16,7 +16,8 @@ static int save(struct afs_daemon *daemon, json_t *reply, struct afs_error *err)
 
 	if (rc < 0)
 		return afs_fail(err, -rc, "NOT everything is in the store%s: %s",
-				afs_workspace_status(daemon->session->fs.ws).displaced ? "" : " (it stays queued)",
+				afs_workspace_status(daemon->session->fs.ws).displaced ? ""
+										       : " (it stays queued)",
 				call.err.code ? call.err.msg : g_strerror(-rc));
 	json_object_set_new(reply, "commit",
 			    json_integer((json_int_t)afs_workspace_status(daemon->session->fs.ws).commit));
@@ -165,6 +166,8 @@ void afs_session_add_status(struct afs_daemon *daemon, json_t *reply, bool with_
 	add_workspace_status(reply, daemon->session->fs.ws);
 	if (!with_problems)
 		return;
+	afs_json_set_count(reply, "staging_limit_bytes",
+			   daemon->config.settings->staging_size ?: AFS_STAGING_DEFAULT);
 	json_object_set_new(reply, "unpublished", list_problems(daemon->session->plain, AFS_PLAIN_OUTPUT));
 	json_object_set_new(reply, "not_taken_in", list_problems(daemon->session->plain, AFS_PLAIN_INPUTS));
 }

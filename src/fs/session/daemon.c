@@ -73,7 +73,8 @@ static void start(struct afs_daemon *daemon)
 {
 	if (!daemon->read_only)
 		afs_plain_start(daemon->session->plain);
-	daemon->session->command_commits = afs_command_commits_new(daemon->session->fs.ws, daemon->session->plain);
+	daemon->session->command_commits =
+		afs_command_commits_new(daemon->session->fs.ws, daemon->session->plain);
 }
 
 static json_t *describe(const struct afs_daemon *daemon)

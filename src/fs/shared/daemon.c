@@ -14,7 +14,8 @@ static int list_root(struct afs_shared_fs *fs, struct afs_error *err)
 	g_autoptr(GString) cursor = g_string_new(NULL);
 	struct afs_call call = { .may_wait = true };
 
-	return afs_call_result(&call, afs_listings_read(fs->listings, &call, "", cursor, visit_none, NULL), err);
+	return afs_call_result(&call, afs_listings_read(fs->listings, &call, "", cursor, visit_none, NULL),
+			       err);
 }
 
 static int open_drafts(struct afs_daemon *daemon, struct afs_error *err)
@@ -93,6 +94,8 @@ static void add_status(struct afs_daemon *daemon, json_t *reply, G_GNUC_UNUSED b
 	afs_json_set_count(reply, "unsaved_bytes", status.unsaved_bytes);
 	json_object_set_new(reply, "unsaved_age_ms",
 			    status.unsaved_files ? json_integer(status.unsaved_age_ms) : json_null());
+	if (daemon->config.settings->staging_size)
+		afs_json_set_count(reply, "staging_limit_bytes", daemon->config.settings->staging_size);
 	afs_json_set_count(reply, "uploads", status.uploads);
 	afs_json_set_count(reply, "conflicts", status.conflicts);
 	json_object_set_new(reply, "last_conflict",
@@ -103,8 +106,9 @@ static void add_status(struct afs_daemon *daemon, json_t *reply, G_GNUC_UNUSED b
 
 static int upload(struct afs_daemon *daemon, struct afs_call *call, struct afs_error *err)
 {
-	return daemon->shared->drafts ? afs_call_result(call, afs_drafts_sync(daemon->shared->drafts, call), err)
-				      : 0;
+	return daemon->shared->drafts
+		       ? afs_call_result(call, afs_drafts_sync(daemon->shared->drafts, call), err)
+		       : 0;
 }
 
 static void stop(struct afs_daemon *daemon)
