@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from harness import wait_until
+
 from . import jobs
 from .commands import Command, run
 from .fixtures import Fixtures
@@ -49,7 +51,7 @@ class SharedRow:
     work: Command
     is_right: Callable[[Path, str], bool]  # given the mount and what the work printed
     before: Literal["", "once", "once and remount"] = ""  # on a new mount with empty caches
-    writes: bool = False  # into a bucket of its own, and is checked on a new mount
+    writes: bool = False  # into a bucket of its own, a copy of which is checked
 
 
 class SharedSuite(Suite):
@@ -168,6 +170,14 @@ class SharedSuite(Suite):
             if row.writes:
                 bench.drop_bucket(bucket)
 
+    def _download(self, bench: Bench, site: Site) -> Path:
+        copy = site.directory / "stored"
+        copy.mkdir()
+        for key in bench.minio.client.list(site.bucket):
+            if "/" not in key:
+                (copy / key).write_bytes(bench.minio.client.get(site.bucket, key))
+        return copy
+
     def _time(self, bench: Bench, system: System, row: SharedRow) -> Sample:
         peer_limit_s = self.options.limit or max(
             PEER_LIMIT_S, MARGIN * deciding_time_s(row.name, bench.results)
@@ -185,14 +195,16 @@ class SharedSuite(Suite):
         if row.writes:
             try:
                 system.save(SAVE_LIMIT_S if system.name in self.peers else limit_s)
+                # rclone may hear of the last close only after it has said that nothing is queued.
+                wait_until(
+                    lambda: bool(bench.minio.client.list(system.site.bucket)), "an upload", SAVE_LIMIT_S
+                )
             except TimeoutError:
                 sample.lower_bounds.append("saved_s")
             sample.figures["saved_s"] = time.monotonic() - start
         bench.count_traffic(sample)
         sample.figures["peak_mb"] = system.peak_memory_bytes() / 1e6
-        if row.writes and not sample.lower_bounds:
-            system.unmount()
-            system.mount()
-        if not sample.lower_bounds and not row.is_right(system.root, output):
+        root = self._download(bench, system.site) if row.writes else system.root
+        if not sample.lower_bounds and not row.is_right(root, output):
             sample.problem = f"wrong content{self._miscount(output)}"
         return sample
