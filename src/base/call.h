@@ -24,7 +24,7 @@ struct afs_call {
 	void *arg;
 	/* Set for a fault that is worth logging. Plain outcomes such as -ENOENT leave code at 0. */
 	struct afs_error err;
-	/* Set with err for an object that is corrupt, cut short or missing: waiting will not help. */
+	/* The last download met an object that is corrupt, cut short or missing: waiting will not help. */
 	bool damaged;
 };
 

@@ -278,7 +278,7 @@ int afs_fetcher_get(struct afs_fetcher *fetcher, struct afs_call *call, struct a
 				      fetcher->store->url);
 		else if (rc == 0 && !again)
 			rc = afs_fail(&call->err, EIO, "%s", fetch->err.msg);
-		call->damaged |= rc < 0 && (fetch->err.code == ENOENT || fetch->err.code == ERANGE);
+		call->damaged = rc < 0 && (fetch->err.code == ENOENT || fetch->err.code == ERANGE);
 		fetch_unref(fetch);
 		if (!again)
 			return rc;

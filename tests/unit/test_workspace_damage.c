@@ -208,12 +208,34 @@ static void test_an_overwrite_waits_for_the_page_of_the_old_bytes(void **state)
 	check_all(rig, &files);
 }
 
+/* fsck keeps one view for a whole tree, and must not call a page damaged that it merely could not get. */
+static void test_a_failure_of_the_store_after_damage_is_not_taken_for_more(void **state)
+{
+	struct rig *rig = *state;
+
+	afs_delta_bytes = 1;
+
+	g_autoptr(GArray) pages = make_old_files(rig, &(struct files){ 0 });
+	const struct afs_ref *root = &g_array_index(pages, struct afs_ref, 0);
+	AFS_AUTO(afs_reader) *reader = afs_reader_new(rig->store, NULL, 0, 0);
+	AFS_AUTO_VIEW view = { .reader = reader, .state = &rig->ws->state, .call = CALL };
+	struct afs_page *page = NULL;
+
+	flip(rig, root);
+	assert_int_equal(afs_view_page(&view, NULL, 0, &page), -EIO);
+	assert_false(view.store_failed);
+	rig->store->aborted = true;
+	assert_int_equal(afs_view_page(&view, NULL, 0, &page), -EIO);
+	assert_true(view.store_failed);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_ROW(savings[0].name, test_work_is_saved_whichever_page_is_damaged, &savings[0]),
 		RIG_ROW(savings[1].name, test_work_is_saved_whichever_page_is_damaged, &savings[1]),
 		RIG_TEST(test_an_overwrite_waits_for_the_page_of_the_old_bytes),
+		RIG_TEST(test_a_failure_of_the_store_after_damage_is_not_taken_for_more),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
