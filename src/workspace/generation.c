@@ -174,6 +174,8 @@ int afs_generation_append(struct afs_generation *generation, struct afs_bytes ch
 
 int afs_generation_flush(struct afs_generation *generation, struct afs_error *err)
 {
+	AFS_LOCKED(&generation->flush_lock);
+
 	if (fdatasync(generation->fd) < 0 || (!generation->name_is_durable && fsync(generation->dir_fd) < 0))
 		generation->flush_error = errno;
 	if (generation->flush_error)

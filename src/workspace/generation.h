@@ -16,9 +16,10 @@ struct afs_generation {
 	uint64_t size; /* of its whole records; 0 until the first */
 	uint64_t salt;
 	int64_t first_change_ms;
-	_Atomic bool name_is_durable;
-	_Atomic int
-		flush_error; /* the kernel reports a lost write once, and replay would stop there for good */
+	/* The kernel reports a lost write once, to one caller, and replay would stop there for good. */
+	GMutex flush_lock;
+	int flush_error;      /* flush_lock */
+	bool name_is_durable; /* flush_lock */
 };
 
 /* The first of a new journal, over commit; or the one after `previous`. */

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "workspace/history.h"
@@ -299,11 +300,46 @@ static void test_a_failed_flush_fails_every_local_fsync_until_the_work_is_saved(
 	assert_int_equal(afs_workspace_fsync(rig->ws, CALL), 0);
 }
 
+/* If ws is set, the next flush fails, and meanwhile another thread asks for one. */
+static struct {
+	struct afs_workspace *ws;
+	GThread *other;
+} overlap;
+
+static void *fsync_too(void *ws)
+{
+	return GINT_TO_POINTER(afs_workspace_fsync(ws, CALL));
+}
+
+int fdatasync(int fildes)
+{
+	if (!overlap.ws)
+		return (int)syscall(SYS_fdatasync, fildes);
+	overlap.other = g_thread_new("other", fsync_too, g_steal_pointer(&overlap.ws));
+	g_usleep(50 * G_TIME_SPAN_MILLISECOND);
+	errno = EIO;
+	return -1;
+}
+
+/* The kernel tells only one of them. */
+static void test_a_failed_flush_fails_a_local_fsync_that_overlaps_it(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->config.fsync_local = true;
+	rig_open(rig);
+	rig_create(rig, CALL, AFS_ROOT_INO, "file", S_IFREG);
+	overlap.ws = rig->ws;
+	assert_int_equal(afs_workspace_fsync(rig->ws, CALL), -EIO);
+	assert_int_equal(GPOINTER_TO_INT(g_thread_join(overlap.other)), -EIO);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(test_listing_meets_each_lasting_name_once),
 		RIG_TEST(test_a_failed_flush_fails_every_local_fsync_until_the_work_is_saved),
+		RIG_TEST(test_a_failed_flush_fails_a_local_fsync_that_overlaps_it),
 		RIG_TEST(test_orphan_lives_until_its_last_hold),
 		RIG_TEST(test_crash_frees_only_what_has_no_name),
 		RIG_TEST(test_replay_stops_at_a_torn_record),
