@@ -1,6 +1,5 @@
 #include "sandbox/wire/copy_stream.h"
 
-#include "base/link_text.h"
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -9,6 +8,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/link_text.h"
 
 enum {
 	DEPTH_MAX = 128,
