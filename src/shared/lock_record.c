@@ -37,7 +37,7 @@ static char *key_of(const char *object)
 	return g_strconcat(LOCKS_PREFIX, digest, NULL);
 }
 
-static void parse(struct afs_bytes body, struct afs_lock_record *record)
+void afs_lock_record_parse(struct afs_bytes body, struct afs_lock_record *record)
 {
 	g_autoptr(json_t) json = json_loadb((const char *)body.data, body.size, 0, NULL);
 	const char *object, *owner, *holder, *nonce;
@@ -69,7 +69,7 @@ static int read_key(struct afs_store *bucket, const char *key, struct afs_lock_r
 	*ret = (struct afs_lock_record){ 0 };
 	if (rc == 0) {
 		ret->stored = stored;
-		parse(afs_bytes_of(body), ret);
+		afs_lock_record_parse(afs_bytes_of(body), ret);
 	}
 	return 0;
 }

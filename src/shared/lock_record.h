@@ -16,6 +16,8 @@ struct afs_lock_record {
 /* What comes before store's keys in the bucket: empty, or ends in '/'. The caller frees it. */
 char *afs_prefix_in_bucket(const struct afs_store *store, const struct afs_store *bucket);
 
+/* Leaves record as it is if body makes no sense. */
+void afs_lock_record_parse(struct afs_bytes body, struct afs_lock_record *record);
 /* A missing record, or one that makes no sense, reads as free. */
 int afs_lock_record_read(struct afs_store *bucket, const char *object, struct afs_lock_record *ret,
 			 struct afs_error *err);

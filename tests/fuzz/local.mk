@@ -7,6 +7,7 @@ FUZZ_TARGETS += tests/fuzz/output.c
 FUZZ_TARGETS += tests/fuzz/requests.c
 FUZZ_TARGETS += tests/fuzz/sessions.c
 FUZZ_TARGETS += tests/fuzz/settings.c
+FUZZ_TARGETS += tests/fuzz/shared.c
 FUZZ_TARGETS += tests/fuzz/store.c
 FUZZ_LINK = $(agentfs_main_LDADD)
 
