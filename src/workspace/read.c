@@ -117,13 +117,27 @@ static void add_by_object(struct afs_prefetch *prefetch, const GArray *frames, g
 	}
 }
 
+/* The patches of such a file need room beside it, so what was fetched ahead may be pushed out unread. It had
+ * better be in the cache by then. */
+static bool is_patched_all_over(const GArray *frames)
+{
+	const struct afs_ref *refs = (struct afs_ref *)frames->data;
+	guint returns = 0;
+
+	for (guint i = 2; i < frames->len; i++)
+		returns +=
+			!afs_id_equal(refs[i].id, refs[i - 1].id) && afs_id_equal(refs[i].id, refs[i - 2].id);
+	return returns > frames->len / 8;
+}
+
 /* A request's worth of the file at a time. Returns how far it got before room ran out. */
 static uint64_t prefetch_in_order(struct afs_workspace *ws, const struct reading *reading, guint first)
 {
 	struct afs_prefetch prefetch = { .reader = ws->reader,
 					 .streaming = reading->streaming,
 					 .far_in = reading->streaming &&
-						   reading->offset >= AFS_CACHE_AT_ONCE_BYTES };
+						   reading->offset >= AFS_CACHE_AT_ONCE_BYTES &&
+						   !is_patched_all_over(reading->frames) };
 	const uint64_t *starts = (uint64_t *)reading->starts->data;
 	guint count = reading->frames->len;
 
