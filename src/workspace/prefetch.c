@@ -4,14 +4,19 @@
 
 void afs_prefetch_flush(struct afs_prefetch *prefetch)
 {
+	struct afs_fetcher *fetcher = prefetch->reader->fetcher;
 	struct afs_span span = { prefetch->key, prefetch->start, prefetch->end };
 	unsigned flags = AFS_FETCH_OPTIONAL | (prefetch->streaming ? AFS_FETCH_BULK : AFS_FETCH_TO_CACHE);
 
 	/* A short one holds patches, which are wanted here and there throughout the file. */
 	if (prefetch->far_in && span.end - span.start == AFS_REQUEST_BYTES)
 		flags |= AFS_FETCH_IF_AGAIN;
-	if (span.key && !afs_fetcher_start(prefetch->reader->fetcher, span, flags))
+	if (!span.key)
+		return;
+	if (!afs_fetcher_start(fetcher, span, flags) &&
+	    !(prefetch->awaited && afs_fetcher_start(fetcher, span, AFS_FETCH_OPTIONAL | AFS_FETCH_TO_CACHE)))
 		prefetch->full = true;
+	prefetch->awaited = false;
 	g_clear_pointer(&prefetch->key, g_free);
 }
 

@@ -6,8 +6,9 @@
 
 struct afs_prefetch {
 	struct afs_reader *reader;
-	bool streaming;    /* a long read of one file, which will want the frames that follow too */
-	bool far_in;       /* and is past AFS_CACHE_AT_ONCE_BYTES */
+	bool streaming; /* a long read of one file, which will want the frames that follow too */
+	bool far_in;    /* and is past AFS_CACHE_AT_ONCE_BYTES */
+	bool awaited;   /* a read waits for the first request, which may therefore push out fresher guesses */
 	uint64_t position; /* how far the caller has come, in any unit */
 
 	bool full;                 /* the fetcher has no room for more */

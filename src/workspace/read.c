@@ -131,13 +131,15 @@ static bool is_patched_all_over(const GArray *frames)
 }
 
 /* A request's worth of the file at a time. Returns how far it got before room ran out. */
-static uint64_t prefetch_in_order(struct afs_workspace *ws, const struct reading *reading, guint first)
+static uint64_t prefetch_in_order(struct afs_workspace *ws, const struct reading *reading, guint first,
+				  bool awaited)
 {
 	struct afs_prefetch prefetch = { .reader = ws->reader,
 					 .streaming = reading->streaming,
 					 .far_in = reading->streaming &&
 						   reading->offset >= AFS_CACHE_AT_ONCE_BYTES &&
-						   !is_patched_all_over(reading->frames) };
+						   !is_patched_all_over(reading->frames),
+					 .awaited = awaited };
 	const uint64_t *starts = (uint64_t *)reading->starts->data;
 	guint count = reading->frames->len;
 
@@ -151,9 +153,9 @@ static uint64_t prefetch_in_order(struct afs_workspace *ws, const struct reading
 	return prefetch.full ? prefetch.request_position : reading->listed_end;
 }
 
-static void prefetch(struct afs_workspace *ws, const struct reading *reading, guint first)
+static void prefetch(struct afs_workspace *ws, const struct reading *reading, guint first, bool awaited)
 {
-	uint64_t reached = prefetch_in_order(ws, reading, first);
+	uint64_t reached = prefetch_in_order(ws, reading, first, awaited);
 
 	if (reached < reading->listed_end && reading->streaming &&
 	    reading->frames->len > reading->needed_frames) {
@@ -245,7 +247,7 @@ static void gather_file(struct afs_workspace *ws, const struct reading *missed)
 	AFS_ATOMICALLY(ws, &(struct afs_call){ 0 }, list_frames, missed->ino, rest.listed_end,
 		       ws->reader->budget.fetches, &rest);
 
-	uint64_t reached = prefetch_in_order(ws, &rest, 0);
+	uint64_t reached = prefetch_in_order(ws, &rest, 0, false);
 	AFS_LOCKED(&ws->lock);
 
 	afs_readahead_note_gathered(&ws->readahead, missed->ino, reached);
@@ -296,7 +298,7 @@ static int get_frame(struct afs_workspace *ws, struct afs_call *call, const stru
 		if (ws->reader->cache && note_miss(ws, ref, afs_readahead_wants_more_packs))
 			fetch_packs_near(ws, reading->ino);
 	}
-	prefetch(ws, reading, index);
+	prefetch(ws, reading, index, missed);
 	/* Last, so that this read waits only for its own frames. */
 	if (missed && !small && may_gather(ws, reading)) {
 		if (note_miss(ws, ref, afs_readahead_revisits_pack))
@@ -362,7 +364,7 @@ int afs_read(struct afs_workspace *ws, struct afs_call *call, uint64_t ino, uint
 	} while (rc == -ESTALE && state_has_changed(ws, &reading));
 	if (rc < 0)
 		return rc;
-	prefetch(ws, &reading, reading.needed_frames);
+	prefetch(ws, &reading, reading.needed_frames, false);
 	*ret_size = MIN(size, reading.file_size - MIN(offset, reading.file_size));
 	return 0;
 }
