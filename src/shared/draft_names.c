@@ -216,7 +216,7 @@ int afs_drafts_rmdir(struct afs_drafts *drafts, const char *path, struct afs_cal
 		return -EWOULDBLOCK;
 
 	int rc = afs_store_list(drafts->store, &list, &err)
-			 ?: afs_store_remove(drafts->store, (const char *[]){ marker }, 1, &err);
+			 ?: afs_store_remove_key(drafts->store, marker, &err);
 
 	if (rc == 0)
 		afs_drafts_announce(drafts, marker, &no_object);

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/parallel.h"
+#include "base/system.h"
 #include "shared/locks.h"
 #include "workspace/layout.h"
 
@@ -156,9 +157,12 @@ static int take_and_remove(void *arg, size_t index, struct afs_error *err)
 		return 0;
 	g_strlcpy(record.stored.etag, g_hash_table_lookup(pruning->etags, key), sizeof(record.stored.etag));
 
-	int rc = write_key(pruning->bucket, key, &record, err)
-			 ?: afs_store_remove_version(pruning->bucket, key, record.stored.etag, err);
+	int64_t sent_ms = afs_wall_ms();
+	int rc = write_key(pruning->bucket, key, &record, err);
 
+	/* One attempt, early in the lease: a later one could meet the next holder's record. */
+	if (rc == 0 && afs_wall_ms() - sent_ms < record.lease_ms / 2)
+		rc = afs_store_remove_if_match(pruning->bucket, key, record.stored.etag, err);
 	return rc == -ESTALE ? 0 : rc;
 }
 

@@ -257,6 +257,9 @@ static void prune(void *item, G_GNUC_UNUSED void *arg)
 	struct afs_lock_record claim = held_record(locks);
 	struct afs_error err;
 
+	/* Our own takers would write over a claim in our name, and its DELETE would then remove their lock.
+	 */
+	*claim.owner = '\0';
 	if (afs_lock_records_prune(locks->bucket, &claim, &locks->stopping, &err) < 0)
 		afs_log("old locks stay in the bucket: %s", err.msg);
 }
@@ -333,9 +336,13 @@ static int take(struct afs_locks *locks, const char *path, enum afs_lock_patienc
 			return 0;
 		if (rc == -EINTR || (call->abandoned && call->abandoned(call->arg)))
 			return -EINTR;
+
+		/* A pruner is about to let go, and is no reason to refuse even a single try. */
+		bool may_retry = patience == AFS_LOCK_RETRY || (taking->found.held && !*taking->found.object);
+
 		if (patience == AFS_LOCK_WAIT && (rc == -EBUSY || rc == -ENOLCK))
 			afs_system.sleep_ms(g_random_int_range(pause_ms / 2, pause_ms));
-		else if (patience != AFS_LOCK_RETRY || rc != -EBUSY || !afs_retries_pause(&retries))
+		else if (!may_retry || rc != -EBUSY || !afs_retries_pause(&retries))
 			return afs_call_fail(call, &err);
 	}
 }

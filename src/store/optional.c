@@ -39,6 +39,13 @@ int afs_store_upload(struct afs_store *store, const char *key, const struct afs_
 	return afs_store_put(store, key, afs_bytes_at(whole->str, whole->len), put, ret_info, err);
 }
 
+int afs_store_remove_if_match(struct afs_store *store, const char *key, const char *etag,
+			      struct afs_error *err)
+{
+	return store->ops->remove_if_match ? store->ops->remove_if_match(store, key, etag, err)
+					   : afs_store_remove_key(store, key, err);
+}
+
 static int remove_if_current(struct afs_store *store, const char *key, char **etag, struct afs_error *err)
 {
 	struct afs_object_info now;
@@ -49,8 +56,7 @@ static int remove_if_current(struct afs_store *store, const char *key, char **et
 		*etag = g_strdup(now.etag);
 	if (!g_str_equal(now.etag, *etag))
 		return afs_fail(err, ESTALE, "another client has replaced %s", key);
-	return store->ops->remove_if_match ? store->ops->remove_if_match(store, key, *etag, err)
-					   : afs_store_remove_key(store, key, err);
+	return afs_store_remove_if_match(store, key, *etag, err);
 }
 
 int afs_store_remove_version(struct afs_store *store, const char *key, const char *etag,

@@ -105,10 +105,7 @@ static int retry_remove(struct afs_store *store, const char *const *keys, size_t
 static int pass_on_remove_if_match(struct afs_store *store, const char *key, const char *etag,
 				   struct afs_error *err)
 {
-	struct afs_store *inner = inner_of(store);
-
-	return inner->ops->remove_if_match ? inner->ops->remove_if_match(inner, key, etag, err)
-					   : afs_store_remove(inner, &key, 1, err);
+	return afs_store_remove_if_match(inner_of(store), key, etag, err);
 }
 
 struct listing {

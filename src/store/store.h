@@ -135,7 +135,6 @@ struct afs_store_ops {
 	int64_t (*credentials_expiry_ms)(struct afs_store *store);
 	int (*upload)(struct afs_store *store, const char *key, const struct afs_source *source,
 		      const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err);
-	/* One request, with no look first. */
 	int (*remove_if_match)(struct afs_store *store, const char *key, const char *etag,
 			       struct afs_error *err);
 	int (*list_uploads)(struct afs_store *store, const char *prefix, afs_upload_visitor *visit, void *arg,
@@ -196,6 +195,9 @@ int64_t afs_store_credentials_expiry_ms(struct afs_store *store);
  * The conditions are judged at the end. A failure leaves the key as it was, or wholly replaced. */
 int afs_store_upload(struct afs_store *store, const char *key, const struct afs_source *source,
 		     const struct afs_put *put, struct afs_object_info *ret_info, struct afs_error *err);
+/* One attempt with no look first, so a store that ignores the condition removes whatever is there. */
+int afs_store_remove_if_match(struct afs_store *store, const char *key, const char *etag,
+			      struct afs_error *err);
 /* Removes the object if it has that ETag or, given NULL, the first that it is found to have. Every attempt
  * looks first and then sends the condition too, which some servers ignore: on those, what is written between
  * the two requests is removed. -ESTALE: another version is there, and stays. */

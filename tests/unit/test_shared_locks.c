@@ -2,6 +2,7 @@
 #include <utime.h>
 
 #include "base/system.h"
+#include "shared/lock_record.h"
 #include "shared/locks.h"
 #include "store_support.h"
 
@@ -70,6 +71,78 @@ static void test_only_old_locks_are_pruned(G_GNUC_UNUSED void **state)
 	assert_int_equal(try_lock(first, "old 0"), 0);
 }
 
+static const struct afs_store_ops *real_ops;
+static struct afs_store_ops slow_ops;
+static _Atomic bool is_removing, has_removed;
+
+/* A DELETE that is a while on its way to a server that ignores its condition. */
+static int remove_late(struct afs_store *from, const char *key, G_GNUC_UNUSED const char *etag,
+		       struct afs_error *err)
+{
+	is_removing = true;
+	afs_system.sleep_ms(200);
+
+	int rc = afs_store_remove_key(from, key, err);
+
+	has_removed = true;
+	return rc;
+}
+
+static int answer_put_late(struct afs_store *to, const char *key, struct afs_bytes body,
+			   const struct afs_put *put, struct afs_object_info *ret, struct afs_error *err)
+{
+	int rc = real_ops->put(to, key, body, put, ret, err);
+
+	afs_system.sleep_ms(100);
+	return rc;
+}
+
+static void leave_old_lock(const char *path)
+{
+	struct afs_lock_record record = { 0 };
+
+	g_strlcpy(record.object, path, sizeof(record.object));
+	expect_rc(afs_lock_record_write(store, &record, &call.err), 0, &call.err);
+	assert_int_equal(count_records(true), 1);
+	real_ops = store->ops;
+	slow_ops = *real_ops;
+	store->ops = &slow_ops;
+}
+
+static void await(const _Atomic bool *flag)
+{
+	for (int waited_ms = 0; !*flag && waited_ms < PATIENCE_MS; waited_ms++)
+		afs_system.sleep_ms(1);
+	assert_true(*flag);
+}
+
+static void test_a_mount_does_not_prune_the_lock_that_it_takes(G_GNUC_UNUSED void **state)
+{
+	leave_old_lock("old");
+	slow_ops.remove_if_match = remove_late;
+
+	AFS_AUTO(afs_locks) *first = open_locks();
+	AFS_AUTO(afs_locks) *second = open_locks();
+	AFS_AUTO(afs_lock) *held = NULL;
+
+	assert_int_equal(try_lock(first, "starts the pruning"), 0);
+	await(&is_removing);
+	assert_int_equal(afs_lock_take(first, "old", AFS_LOCK_TRY, &call, &held), 0);
+	await(&has_removed);
+	assert_int_equal(try_lock(second, "old"), -EBUSY);
+}
+
+static void test_a_claim_that_may_have_lapsed_removes_nothing(G_GNUC_UNUSED void **state)
+{
+	const struct afs_lock_record claim = { .held = true, .lease_ms = 100 };
+	_Atomic bool stop = false;
+
+	leave_old_lock("old");
+	slow_ops.put = answer_put_late;
+	expect_rc(afs_lock_records_prune(store, &claim, &stop, &call.err), 0, &call.err);
+	assert_int_equal(count_records(false), 1);
+}
+
 static int setup(G_GNUC_UNUSED void **state)
 {
 	dir = g_dir_make_tmp(NULL, NULL);
@@ -86,6 +159,10 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(test_only_old_locks_are_pruned, setup, teardown),
+		cmocka_unit_test_setup_teardown(test_a_claim_that_may_have_lapsed_removes_nothing, setup,
+						teardown),
+		cmocka_unit_test_setup_teardown(test_a_mount_does_not_prune_the_lock_that_it_takes, setup,
+						teardown),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
