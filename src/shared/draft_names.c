@@ -3,14 +3,32 @@
 
 static const struct afs_object_info no_object;
 
-/* As afs_store_remove_version(). Without must_match, another version counts as written after the removal. */
+/* The lock is confirmed after the look, or a slow one could find what the next holder wrote. */
+static int remove_newest(struct afs_store *store, const char *path, struct afs_lock *lock,
+			 struct afs_error *err)
+{
+	struct afs_object_info found;
+
+	if (afs_object_look(store, path, &found, err) < 0 || afs_lock_confirm(lock, err) < 0)
+		return afs_error_result(err);
+
+	int rc = *found.etag ? afs_store_remove_if_match(store, path, found.etag, err) : 0;
+
+	return rc == -EAGAIN ? afs_store_remove_version(store, path, found.etag, err) : rc;
+}
+
+/* Removes that version or, given NULL, the newest. Without must_match, another version counts as written
+ * after the removal. */
 static int remove_object(struct afs_drafts *drafts, const char *path, struct afs_lock *lock, const char *etag,
 			 bool must_match, struct afs_error *err)
 {
 	struct afs_object_info now = no_object;
 	struct afs_error ignored;
-	int rc = afs_lock_confirm(lock, err) ?: afs_store_remove_version(drafts->store, path, etag, err);
+	int rc = afs_lock_confirm(lock, err);
 
+	if (rc == 0)
+		rc = etag ? afs_store_remove_version(drafts->store, path, etag, err)
+			  : remove_newest(drafts->store, path, lock, err);
 	if (rc == 0)
 		afs_lock_note_version(lock, "");
 	if (rc == 0 || (rc == -ESTALE && afs_object_look(drafts->store, path, &now, &ignored) == 0))

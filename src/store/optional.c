@@ -46,25 +46,22 @@ int afs_store_remove_if_match(struct afs_store *store, const char *key, const ch
 					   : afs_store_remove_key(store, key, err);
 }
 
-static int remove_if_current(struct afs_store *store, const char *key, char **etag, struct afs_error *err)
+static int remove_if_current(struct afs_store *store, const char *key, const char *etag,
+			     struct afs_error *err)
 {
 	struct afs_object_info now;
 
 	if (afs_store_head(store, key, &now, err) < 0)
 		return err->code == ENOENT ? 0 : afs_error_result(err);
-	if (!*etag)
-		*etag = g_strdup(now.etag);
-	if (!g_str_equal(now.etag, *etag))
+	if (!g_str_equal(now.etag, etag))
 		return afs_fail(err, ESTALE, "another client has replaced %s", key);
-	return afs_store_remove_if_match(store, key, *etag, err);
+	return afs_store_remove_if_match(store, key, etag, err);
 }
 
 int afs_store_remove_version(struct afs_store *store, const char *key, const char *etag,
 			     struct afs_error *err)
 {
-	g_autofree char *wanted = g_strdup(etag);
-
-	AFS_RETURN_RETRIED(store, remove_if_current(store, key, &wanted, err), err);
+	AFS_RETURN_RETRIED(store, remove_if_current(store, key, etag, err), err);
 }
 
 int afs_store_list_uploads(struct afs_store *store, const char *prefix, afs_upload_visitor *visit, void *arg,

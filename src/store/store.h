@@ -198,9 +198,9 @@ int afs_store_upload(struct afs_store *store, const char *key, const struct afs_
 /* One attempt with no look first, so a store that ignores the condition removes whatever is there. */
 int afs_store_remove_if_match(struct afs_store *store, const char *key, const char *etag,
 			      struct afs_error *err);
-/* Removes the object if it has that ETag or, given NULL, the first that it is found to have. Every attempt
- * looks first and then sends the condition too, which some servers ignore: on those, what is written between
- * the two requests is removed. -ESTALE: another version is there, and stays. */
+/* Removes the object if it has that ETag. Every attempt looks first and then sends the condition too, which
+ * some servers ignore: on those, what is written between the two requests is removed. -ESTALE: another
+ * version is there, and stays. */
 int afs_store_remove_version(struct afs_store *store, const char *key, const char *etag,
 			     struct afs_error *err);
 /* A local store has none: it clears its own unfinished writes. */

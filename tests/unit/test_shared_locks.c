@@ -1,7 +1,8 @@
-/* The pruning of locks, on a local store, where their age can be set. */
+/* Locks and removals on a local store, where ages and delays can be set. */
 #include <utime.h>
 
 #include "base/system.h"
+#include "shared/drafts.h"
 #include "shared/lock_record.h"
 #include "shared/locks.h"
 #include "store_support.h"
@@ -97,6 +98,13 @@ static int answer_put_late(struct afs_store *to, const char *key, struct afs_byt
 	return rc;
 }
 
+static void use_slow_ops(void)
+{
+	real_ops = store->ops;
+	slow_ops = *real_ops;
+	store->ops = &slow_ops;
+}
+
 static void leave_old_lock(const char *path)
 {
 	struct afs_lock_record record = { 0 };
@@ -104,9 +112,7 @@ static void leave_old_lock(const char *path)
 	g_strlcpy(record.object, path, sizeof(record.object));
 	expect_rc(afs_lock_record_write(store, &record, &call.err), 0, &call.err);
 	assert_int_equal(count_records(true), 1);
-	real_ops = store->ops;
-	slow_ops = *real_ops;
-	store->ops = &slow_ops;
+	use_slow_ops();
 }
 
 static void await(const _Atomic bool *flag)
@@ -143,6 +149,44 @@ static void test_a_claim_that_may_have_lapsed_removes_nothing(G_GNUC_UNUSED void
 	assert_int_equal(count_records(false), 1);
 }
 
+/* While the HEAD is held up, another mount gets the lock and writes the object. */
+static int head_after_takeover(struct afs_store *of, const char *key, struct afs_object_info *ret,
+			       struct afs_error *err)
+{
+	struct afs_lock_record record;
+
+	slow_ops.head = real_ops->head;
+	do {
+		expect_rc(afs_lock_record_read(of, key, &record, err), 0, err);
+		g_strlcpy(record.owner, "another", sizeof(record.owner));
+	} while (afs_lock_record_write(of, &record, err) == -ESTALE);
+	expect_rc(afs_store_put(of, key, afs_bytes_of_text("theirs"), &(struct afs_put){ 0 }, NULL, err), 0,
+		  err);
+	afs_system.sleep_ms(AFS_LOCK_LEASE_MIN_MS * 2 / 3);
+	return afs_store_head(of, key, ret, err);
+}
+
+static void test_a_deletion_spares_what_the_next_holder_wrote(G_GNUC_UNUSED void **state)
+{
+	g_autofree char *state_dir = g_build_filename(dir, "state", NULL);
+	const struct afs_drafts_config config = {
+		.locks = { .store = store, .bucket = store, .lease_ms = AFS_LOCK_LEASE_MIN_MS },
+		.state_dir = state_dir
+	};
+	struct afs_drafts *drafts = NULL;
+	struct afs_object_info info;
+
+	use_slow_ops();
+	expect_rc(afs_drafts_open(&config, &drafts, &call.err), 0, &call.err);
+	slow_ops.head = head_after_takeover;
+
+	int rc = afs_drafts_unlink(drafts, "file", &call);
+
+	afs_drafts_free(drafts);
+	assert_int_equal(rc, -ENOLCK);
+	expect_rc(afs_store_head(store, "file", &info, &call.err), 0, &call.err);
+}
+
 static int setup(G_GNUC_UNUSED void **state)
 {
 	dir = g_dir_make_tmp(NULL, NULL);
@@ -162,6 +206,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(test_a_claim_that_may_have_lapsed_removes_nothing, setup,
 						teardown),
 		cmocka_unit_test_setup_teardown(test_a_mount_does_not_prune_the_lock_that_it_takes, setup,
+						teardown),
+		cmocka_unit_test_setup_teardown(test_a_deletion_spares_what_the_next_holder_wrote, setup,
 						teardown),
 	};
 
