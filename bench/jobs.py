@@ -66,6 +66,14 @@ def inspect_django_database(path: str) -> None:
     run_sql(path, ["PRAGMA integrity_check", "SELECT count(*) FROM queries_tag"])
 
 
+def touch_memory(size: str) -> None:
+    """A virtual machine may hand idle memory back to its host. It is then slow to use again, which would
+    favour whoever runs just after a large free."""
+    import mmap
+
+    mmap.mmap(-1, int(size), flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+
+
 def command(job: str, path: object) -> list[str]:
     """What runs the function of this file named `job`, with the least start-up time."""
     return [sys.executable, "-I", "-S", __file__, job, str(path)]

@@ -99,7 +99,10 @@ def other_rows(fixtures: Fixtures) -> list[Row]:
             f"Write {size}",
             ["dd", f"if={fixtures.large_file}", "of=large", "bs=1M"],
             same_bytes,
-            prepare=[["dd", f"if={fixtures.large_file}", "of=/dev/null", "bs=1M"]],
+            prepare=[
+                ["dd", f"if={fixtures.large_file}", "of=/dev/null", "bs=1M"],
+                jobs.command("touch_memory", 4 * fixtures.large_file_bytes),
+            ],
             writes=True,
         ),
         Row(
