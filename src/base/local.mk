@@ -7,9 +7,9 @@ libbase_a_SOURCES = \
 	src/base/content_type.c src/base/content_type.h \
 	src/base/error.c src/base/error.h \
 	src/base/git_name.c src/base/git_name.h \
-	src/base/idmap.c src/base/idmap.h \
 	src/base/hash.h \
 	src/base/home.h \
+	src/base/idmap.c src/base/idmap.h \
 	src/base/io.c src/base/io.h \
 	src/base/json.c src/base/json.h \
 	src/base/link_text.c src/base/link_text.h \
