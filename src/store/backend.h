@@ -11,6 +11,9 @@ int afs_store_check_running(const struct afs_store *store, struct afs_error *err
 /* -EINVAL or -ENAMETOOLONG for a key that could name something outside the store, or that S3 cannot hold. */
 int afs_store_check_key(const char *key, struct afs_error *err);
 
+/* 1 if the object has that ETag, and 0 if it is gone. -ESTALE: another version is there. */
+int afs_store_find_version(struct afs_store *store, const char *key, const char *etag, struct afs_error *err);
+
 /* Reads until buffer is full or the source ends. Returns how many bytes that was. */
 ssize_t afs_source_fill(const struct afs_source *source, void *buffer, size_t size, struct afs_error *err);
 /* An empty array that owns its struct afs_bucket_rule. */

@@ -46,8 +46,7 @@ int afs_store_remove_if_match(struct afs_store *store, const char *key, const ch
 					   : afs_store_remove_key(store, key, err);
 }
 
-static int remove_if_current(struct afs_store *store, const char *key, const char *etag,
-			     struct afs_error *err)
+int afs_store_find_version(struct afs_store *store, const char *key, const char *etag, struct afs_error *err)
 {
 	struct afs_object_info now;
 
@@ -55,7 +54,15 @@ static int remove_if_current(struct afs_store *store, const char *key, const cha
 		return err->code == ENOENT ? 0 : afs_error_result(err);
 	if (!g_str_equal(now.etag, etag))
 		return afs_fail(err, ESTALE, "another client has replaced %s", key);
-	return afs_store_remove_if_match(store, key, etag, err);
+	return 1;
+}
+
+static int remove_if_current(struct afs_store *store, const char *key, const char *etag,
+			     struct afs_error *err)
+{
+	int found = afs_store_find_version(store, key, etag, err);
+
+	return found > 0 ? afs_store_remove_if_match(store, key, etag, err) : found;
 }
 
 int afs_store_remove_version(struct afs_store *store, const char *key, const char *etag,

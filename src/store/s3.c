@@ -178,16 +178,13 @@ static int s3_remove_if_match(struct afs_store *store, const char *key, const ch
 			      struct afs_error *err)
 {
 	struct afs_s3_store *s3 = (struct afs_s3_store *)store;
-	struct afs_object_info now;
 	int rc = send_delete(s3, key, etag, err);
 
 	if (rc != -ESTALE && rc != -EOPNOTSUPP && rc != -EPROTO)
 		return rc;
 	/* A server that refuses a true condition does not understand it. */
-	if (s3_head(store, key, &now, err) < 0)
-		return err->code == ENOENT ? 0 : afs_error_result(err);
-	return g_str_equal(now.etag, etag) ? send_delete(s3, key, NULL, err)
-					   : afs_fail(err, ESTALE, "another client has replaced %s", key);
+	rc = afs_store_find_version(store, key, etag, err);
+	return rc > 0 ? send_delete(s3, key, NULL, err) : rc;
 }
 
 static int remove_together(struct afs_s3_store *s3, const char *const *keys, size_t count,

@@ -1,3 +1,4 @@
+#include "base/link_text.h"
 #include "store/s3.h"
 
 #define PAGE_KEYS 1000
@@ -190,11 +191,7 @@ static int list_sorted(struct listing *listing, const char *prefix,
 
 static size_t depth_at(const struct afs_s3_page *page, guint index)
 {
-	size_t depth = 0;
-
-	for (const char *c = g_array_index(page->entries, struct afs_s3_entry, index).key; *c; c++)
-		depth += *c == '/';
-	return depth;
+	return afs_path_depth(g_array_index(page->entries, struct afs_s3_entry, index).key);
 }
 
 /* Asked to start inside a/, MinIO counts the keys of a-b/ against the limit of its walk. At that limit it
