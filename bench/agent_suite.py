@@ -16,6 +16,7 @@ from .files import write_files
 from .fixtures import PROJECT, Fixtures
 from .mount_suite import MARGIN
 from .results import Metric, Results, Sample, verify
+from .runner import new_site
 from .subjects import Agentfs
 from .suite import TROUBLE, Bench, Step, Suite, announce
 from .system import PATIENCE_S, Site, System
@@ -95,8 +96,7 @@ class AgentSuite(Suite):
             self._turn(bench, lambda site: Tarball(site, bench.proxy.client))
 
     def _turn(self, bench: Bench, make: Callable[[Site], System]) -> None:
-        bucket, keys = bench.minio.new_bucket(), bench.minio.credentials
-        system = make(Site(bench.directory / bucket, bench.build, bench.proxy.endpoint, bucket, keys, False))
+        system = make(new_site(bench))
         samples = self._samples(bench, system)
         try:
             for row in (SESSION, FIRST_RESUME, RESUME):
@@ -109,7 +109,7 @@ class AgentSuite(Suite):
                     bench.results.add(row.name, system.name, sample)
         finally:
             system.destroy()
-            bench.drop_bucket(bucket)
+            bench.drop_bucket(system.site.bucket)
 
     def _samples(self, bench: Bench, system: System) -> Iterator[Sample]:
         system.mount()
